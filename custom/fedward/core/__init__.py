@@ -1,0 +1,1 @@
+"""Configs, messages, seeds and storage."""

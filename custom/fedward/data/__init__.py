@@ -1,0 +1,1 @@
+"""From an image export and a spreadsheet to a checked, cached cohort."""

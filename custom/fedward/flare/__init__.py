@@ -1,0 +1,1 @@
+"""Everything that touches NVIDIA FLARE: controller, executor, jobs and kits."""

@@ -1,0 +1,1 @@
+"""The study's workflow, as functions over a Federation."""

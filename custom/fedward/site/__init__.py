@@ -1,0 +1,1 @@
+"""A hospital's side: request handlers, the gate and the ledger."""

@@ -1,0 +1,1 @@
+"""Studies on one machine: preparing sites, choosing a transport, the demo."""

@@ -1,0 +1,1 @@
+"""Training loops for classifiers and generators."""
