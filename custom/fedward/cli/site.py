@@ -1,0 +1,112 @@
+"""`fedward site`: what a hospital runs on its own data."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedward.core.errors import InputError
+
+if TYPE_CHECKING:
+    from fedward.data.summary import CheckSummary
+
+app = typer.Typer()
+
+SiteDir = Annotated[Path, typer.Argument(help="The folder for this site's settings, cache and reports.")]
+
+
+@app.command()
+def init(
+    site_dir: SiteDir,
+    data_dir: Annotated[Path, typer.Option("--from", help="The image export. It is only ever read.")],
+    classes: Annotated[str, typer.Option(help="The study's classes, such as benign,malignant.")],
+    labels: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="A CSV, TSV or XLSX table, or 'folders' to use none.")
+    ] = None,
+    image_column: Annotated[str | None, typer.Option(help="The column that names the image files.")] = None,
+    label_column: Annotated[str | None, typer.Option(help="The column that holds the labels.")] = None,
+    patient_column: Annotated[str | None, typer.Option(help="The column that holds the patient ids.")] = None,
+    patient_pattern: Annotated[
+        str | None,
+        typer.Option(
+            metavar="REGEX", help="Finds the patient id, as its first group, in a file's name or path."
+        ),
+    ] = None,
+) -> None:
+    """Write site.yaml for an export, then check it. What is left out is worked out from the export."""
+    from fedward.data.intake import init_site
+
+    init_site(
+        site_dir,
+        data_dir,
+        classes=[name.strip() for name in classes.split(",")],
+        labels=labels,
+        image_column=image_column,
+        label_column=label_column,
+        patient_column=patient_column,
+        patient_pattern=patient_pattern,
+    )
+    typer.echo(f"Settings: {site_dir / 'site.yaml'}")
+    check(site_dir)
+
+
+@app.command()
+def check(site_dir: SiteDir) -> None:
+    """Read new and changed files, find duplicates, split by patient, and write check.html and cohort.csv."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from fedward.data.intake import check_site
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Listing files", total=None)
+
+        def show(done: int, total: int) -> None:
+            step = "Reading images" if done < total else "Looking for duplicates"
+            progress.update(task, completed=done, total=total, description=step)
+
+        summary = check_site(site_dir, on_progress=show)
+    _print_summary(summary)
+    typer.echo(f"Look through {site_dir / 'check.html'}. Every image has a row in {site_dir / 'cohort.csv'}.")
+
+
+@app.command()
+def preview(
+    image: Annotated[Path, typer.Argument(help="A PNG, JPEG, BMP, TIFF or DICOM file.")],
+    out: Annotated[Path, typer.Option(help="The PNG file to write.")],
+) -> None:
+    """Save an image as it is decoded and cropped, before resizing."""
+    from PIL import Image
+
+    from fedward.core.storage import atomic_path
+    from fedward.data.reader import read_image
+
+    grey = read_image(image)
+    if out.exists() and out.samefile(image):
+        raise InputError(f"{out} is the image itself. Give another file with --out.")
+    if out.suffix.lower() != ".png":
+        raise InputError(f"The preview is a PNG file. Give --out a name that ends in .png, not {out}.")
+    try:
+        with atomic_path(out) as scratch:
+            Image.fromarray(grey).save(scratch, "PNG")
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}. Give another file with --out.") from None
+    typer.echo(f"Saved {out}, {grey.shape[1]} x {grey.shape[0]} pixels.")
+
+
+def _print_summary(summary: "CheckSummary") -> None:
+    for role, choice in summary.choices.items():
+        typer.echo(f"{role}: {choice}")
+    rows = [["", *summary.counts["train"], "patients"]]
+    rows += [
+        [name, *map(str, [*counts.values(), summary.groups[name]])] for name, counts in summary.counts.items()
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    typer.echo()
+    for name, *cells in rows:
+        numbers = (cell.rjust(width + 2) for cell, width in zip(cells, widths[1:], strict=True))
+        typer.echo(name.ljust(widths[0]) + "".join(numbers))
+    typer.echo(f"Excluded: {summary.excluded}\n")
+    for warning in summary.warnings:
+        typer.echo(f"Warning: {warning}")

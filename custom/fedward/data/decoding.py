@@ -1,0 +1,94 @@
+"""Decodes images with their masks on all cores, in processes that a damaged file may crash."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import loky
+import numpy as np
+
+from fedward.data.burned_text import seems_to_carry_text
+from fedward.data.pixels import Grey, plane_digest
+from fedward.data.reader import CACHE_SIZE, UnreadableImage, network_input, read_mask, read_picture
+
+Job = tuple[str, Sequence[str]]  # an image and its masks, under the data folder
+_BATCH = 32
+
+
+@dataclass(slots=True)
+class Decoded:
+    """What is known of one image file. Planes are named by their digests."""
+
+    pixels: str = ""
+    mask: str = ""
+    patient: str = ""
+    text: bool = False
+    error: str = ""
+    mask_errors: dict[str, str] = field(default_factory=dict)
+
+
+Result = tuple[Decoded, dict[str, bytes]]
+
+
+def decode(root: Path, job: Job) -> Result:
+    try:
+        picture = read_picture(root / job[0])
+    except UnreadableImage as error:
+        return Decoded(error=error.cause), {}
+    image = picture.cropped
+    if image.min() == image.max():
+        return Decoded(patient=picture.patient, error="it is blank"), {}
+    decoded = Decoded(patient=picture.patient, text=picture.declares_text or seems_to_carry_text(image))
+    planes: dict[str, bytes] = {}
+
+    def keep(full_size: Grey) -> str:
+        plane = network_input(full_size, CACHE_SIZE).tobytes()
+        planes[digest := plane_digest(plane)] = plane
+        return digest
+
+    decoded.pixels = keep(image)
+    merged = np.zeros_like(image)
+    for mask in job[1]:
+        try:
+            merged = np.maximum(merged, read_mask(root / mask, picture))
+        except UnreadableImage as error:
+            decoded.mask_errors[mask] = error.cause
+    if job[1] and not decoded.mask_errors:  # with one mask missing, a lesion would be taught as background
+        decoded.mask = keep(merged)
+    return decoded, planes
+
+
+def _decode_batch(root: Path, jobs: Sequence[Job]) -> list[Result]:
+    return [decode(root, job) for job in jobs]
+
+
+def decode_all(root: Path, jobs: Sequence[Job]) -> Iterator[Result]:
+    """One result for each job, in order, with only a few batches in memory at a time."""
+    workers = loky.cpu_count()
+    size = max(1, min(_BATCH, len(jobs) // (4 * workers)))
+    waiting = deque(jobs[start : start + size] for start in range(0, len(jobs), size))
+    running: deque[Future[list[Result]]] = deque()
+    while waiting:
+        try:
+            while len(running) < min(2 * workers, len(waiting)):
+                running.append(_submit(root, waiting[len(running)]))
+            results = running.popleft().result()
+        except BrokenProcessPool:
+            running.clear()
+            results = [_decode_alone(root, job) for job in waiting[0]]
+        waiting.popleft()
+        yield from results
+
+
+def _submit(root: Path, jobs: Sequence[Job]) -> Future[list[Result]]:
+    return loky.get_reusable_executor(timeout=5).submit(_decode_batch, root, jobs)
+
+
+def _decode_alone(root: Path, job: Job) -> Result:
+    try:
+        return _submit(root, [job]).result()[0]
+    except BrokenProcessPool:
+        return Decoded(error="it is damaged, and crashed the decoder"), {}

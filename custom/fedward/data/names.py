@@ -1,0 +1,62 @@
+"""Finds the file that a table's cell names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from fedward.data.scan import IMAGE_SUFFIXES
+from fedward.data.words import fold
+
+
+def stem(name: str) -> str:
+    """Without an image's extension. Any other ending is part of the name, as in a DICOM UID."""
+    return name.rpartition(".")[0] if name.lower().endswith(IMAGE_SUFFIXES) else name
+
+
+def is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit()
+
+
+def _parts(path: str) -> list[str]:
+    return [part for part in re.split(r"[\\/]", fold(path)) if part not in ("", ".", "..")]
+
+
+class FileIndex:
+    """Names match in any case, with or without extension or folders, and with either kind of slash."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._by_ending: dict[str, list[str]] = defaultdict(list)
+        self._by_number: dict[str, list[str]] = defaultdict(list)
+        self._depth: dict[str, int] = {}
+        for path in paths:
+            parts = _parts(path) or [path]
+            parts[-1] = stem(parts[-1])
+            self._depth[path] = len(parts)
+            for start in range(len(parts)):
+                self._by_ending["/".join(parts[start:])].append(path)
+            if is_number(parts[-1]):
+                self._by_number[parts[-1].lstrip("0")].append(path)
+
+    def find(self, cell: str) -> list[str]:
+        """The files that fit best. More than one means that the cell is ambiguous."""
+        parts = _parts(cell)
+        if not parts:
+            return []
+        name, parts[-1] = parts[-1], stem(parts[-1])
+        # The table may come from a machine where the export lay under other folders.
+        for start in range(len(parts)):
+            found = self._by_ending.get("/".join(parts[start:]))
+            if found:
+                return found if len(found) == 1 else self._narrow(found, cell, name, len(parts) - start)
+        # Spreadsheets turn 000012 into 12.
+        return self._by_number.get(parts[-1].lstrip("0"), []) if is_number(parts[-1]) else []
+
+    def _narrow(self, found: list[str], cell: str, name: str, depth: int) -> list[str]:
+        if len(found) > 16 and depth == 1:  # a name such as IM0001 in every folder
+            return found
+        if depth > 1:
+            found = [path for path in found if self._depth[path] == depth] or found
+        if name != stem(name):
+            found = [path for path in found if fold(path).endswith(name)] or found
+        exact = cell.replace("\\", "/")
+        return [path for path in found if f"/{path}".endswith(f"/{exact}") and name != stem(name)] or found

@@ -1,0 +1,106 @@
+"""check.html: one file, with no script and no link out, that accounts for a whole export."""
+
+import base64
+import io
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache as remember
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from PIL import Image, ImageFilter
+
+from fedward.core.split import SplitConfig
+from fedward.core.storage import write_bytes
+from fedward.data.cache import Cache
+from fedward.data.cohort import CONFLICT, EXCLUDED, Cohort, Entry
+from fedward.data.labels import Labelling
+from fedward.data.reader import network_input
+from fedward.data.scan import Export
+from fedward.data.summary import CheckSummary
+
+# Pictures are capped to keep the page quick to open. Lists are not.
+SHEET_IMAGES = 16  # for each class in each split
+PAIRS_SHOWN = 300
+TEXT_IMAGES_SHOWN = 500
+
+
+def write_page(
+    path: Path,
+    summary: CheckSummary,
+    cohort: Cohort,
+    labelling: Labelling,
+    export: Export,
+    cache: Cache,
+    *,
+    split: SplitConfig,
+    refusal: str,
+) -> None:
+    entries = cohort.entries
+    used = [entry for entry in entries if entry.split != EXCLUDED]
+    unused_masks = dict.fromkeys(labelling.lone_masks, "a mask that belongs to no one image")
+    for entry in entries:
+        unused_masks |= {
+            mask: f"a mask that is not used: {why}" for mask, why in entry.decoded.mask_errors.items()
+        }
+    table = labelling.table.sheet.path if labelling.table else None
+    tables = {
+        name: "the label table" if export.root / name == table else "a table that is not used"
+        for name in export.tables
+    }
+    pairs = [(entries[a], entries[b], score) for a, b, score in cohort.copies]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fedward.data"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    page = environment.get_template("check.html.j2").render(
+        name=path.resolve().parent.name,
+        summary=summary,
+        refusal=refusal,
+        split=split,
+        export=export,
+        labelling=labelling,
+        used=used,
+        excluded=sorted((it for it in entries if it.split == EXCLUDED), key=lambda it: it.fault),
+        mask_count=len(export.images) - len(entries),
+        other_files=unused_masks | tables | export.others,
+        sheets=_contact_sheets(used, summary),
+        subgroups=_subgroup_counts(used),
+        pairs=sorted(
+            pairs, key=lambda it: (it[0].fault != CONFLICT, it[0].patients == it[1].patients, it[2])
+        ),
+        pairs_shown=PAIRS_SHOWN,
+        with_text=[entry for entry in used if entry.decoded.text],
+        text_shown=TEXT_IMAGES_SHOWN,
+        picture=remember(lambda pixels, mask, size: _data_url(cache, pixels, mask, size)),
+    )
+    write_bytes(path, page.encode(errors="backslashreplace"))
+
+
+def _contact_sheets(used: Sequence[Entry], summary: CheckSummary) -> dict[str, list[Entry]]:
+    sheets = {}
+    for split, counts in summary.counts.items():
+        for name, count in counts.items():
+            entries = [entry for entry in used if (entry.split, entry.label) == (split, name)]
+            shown = min(count, SHEET_IMAGES)
+            if shown:
+                sheets[f"{split}, {name}: {shown} of {count:,}"] = [
+                    entries[at * count // shown] for at in range(shown)
+                ]
+    return sheets
+
+
+def _subgroup_counts(used: Sequence[Entry]) -> dict[str, list[tuple[str, int]]]:
+    names = used[0].item.subgroups if used else {}
+    return {name: Counter(entry.item.subgroups[name] for entry in used).most_common() for name in names}
+
+
+def _data_url(cache: Cache, pixels: str, mask: str, size: int) -> str:
+    image = Image.fromarray(network_input(cache.plane(pixels), size))
+    if mask:
+        inside = Image.fromarray((network_input(cache.plane(mask), size) > 127).astype(np.uint8) * 255)
+        image = image.convert("RGB")
+        image.paste((255, 200, 0), mask=inside.filter(ImageFilter.FIND_EDGES))
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,0 +1,138 @@
+"""Splits groups 3:1:2, stratified, so that no patient moves when images are added.
+
+A site's record lists its groups in the batches in which they arrived. For a seed, the batches are dealt
+one after the other into six slots. Later batches cannot change the deal of earlier ones, whatever the seed.
+A fold tests on two slots, validates on one and trains on three.
+"""
+
+import hashlib
+import json
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from fedward.core.errors import InputError
+from fedward.core.split import Split, SplitConfig
+from fedward.core.storage import read_json, write_text
+from fedward.data.words import fold
+
+RECORD_FILE = "splits.json"
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+
+
+class Unit(NamedTuple):
+    """A group as it was when it arrived."""
+
+    batch: int
+    key: str
+    counts: dict[str, int]  # images by class
+
+
+@dataclass(frozen=True)
+class Member:
+    """A usable image."""
+
+    path: str
+    pixels: str
+    label: str
+    group: int
+    patients: Sequence[str] = field(default_factory=tuple)
+
+    def marks(self) -> list[str]:
+        """What it is known again by, surest first. Without a patient id, the path outlasts a new export."""
+        others = [f"patient {fold(patient)}" for patient in self.patients] or [f"path {self.path}"]
+        return [self.pixels[:20], *map(_digest, others)]
+
+
+class Seat(NamedTuple):
+    """Positions among the units. They differ only where groups were joined after they had been dealt."""
+
+    own: int  # the unit that the image arrived with
+    group: int  # the oldest unit in its group
+
+
+class SplitRecord(BaseModel):
+    format_version: Literal[1] = 1
+    units: list[Unit] = []
+    homes: dict[str, int] = {}  # an image's or a patient's mark: its unit
+
+    def admit(self, members: Sequence[Member]) -> list[Seat]:
+        """Seat every image, and record the new ones."""
+        marks = [member.marks() for member in members]
+        own = [next((self.homes[mark] for mark in known if mark in self.homes), None) for known in marks]
+        oldest: dict[int, int] = {}
+        for member, unit in zip(members, own, strict=True):
+            if unit is not None:
+                oldest[member.group] = min(unit, oldest.get(member.group, unit))
+        oldest |= self._add_batch([member for member in members if member.group not in oldest])
+        seats = []
+        for member, known, unit in zip(members, marks, own, strict=True):
+            seats.append(Seat(oldest[member.group] if unit is None else unit, oldest[member.group]))
+            for mark in known:
+                self.homes.setdefault(mark, seats[-1].own)
+        return seats
+
+    def _add_batch(self, members: Sequence[Member]) -> dict[int, int]:
+        groups: dict[int, list[Member]] = defaultdict(list)
+        for member in members:
+            groups[member.group].append(member)
+        batch = self.units[-1].batch + 1 if self.units else 0
+        positions = {}
+        # Large groups first: if two are joined later, the smaller is the one set aside.
+        for group, images in sorted(groups.items(), key=lambda entry: -len(entry[1])):
+            positions[group] = len(self.units)
+            key = min(_digest(image.path) for image in images)
+            self.units.append(Unit(batch, key, dict(Counter(fold(image.label) for image in images))))
+        return positions
+
+
+def load_record(site_dir: Path) -> SplitRecord:
+    path = site_dir / RECORD_FILE
+    if not path.exists():
+        return SplitRecord()
+    try:
+        return SplitRecord.model_validate(read_json(path, format_version=1))
+    except ValidationError:
+        raise InputError(f"{path} is damaged. Restore it, or delete it to split all patients anew.") from None
+
+
+def save_record(site_dir: Path, record: SplitRecord) -> None:
+    write_text(site_dir / RECORD_FILE, json.dumps(record.model_dump()) + "\n")
+
+
+def assign(units: Sequence[Unit], seats: Sequence[Seat], split: SplitConfig) -> list[Split | None]:
+    """Each seat's split, or None where staying would put its group in two splits."""
+    by_slot: tuple[Split, ...] = ("test", "test", "validation", "train", "train", "train")
+    of_unit = [by_slot[(slot - 2 * split.fold) % 6] for slot in _deal(units, split.seed)]
+    return [of_unit[own] if of_unit[own] == of_unit[group] else None for own, group in seats]
+
+
+def _deal(units: Sequence[Unit], seed: int) -> list[int]:
+    """Each unit goes to the third, and in it to the slot, that has the fewest images of its classes."""
+    luck = [hashlib.sha256(f"{seed} {unit.key}".encode()).digest() for unit in units]
+
+    def turn(at: int) -> tuple[int, int, bytes]:
+        # Large groups go first, so that small ones even out the rest. Sizes blur so that seeds differ.
+        return units[at].batch, -sum(units[at].counts.values()) * (256 + luck[at][0]), luck[at]
+
+    loads: list[Counter[str]] = [Counter() for _ in range(6)]
+    totals, slots = [0] * 6, [0] * len(units)
+    for at in sorted(range(len(units)), key=turn):
+        counts, dice = units[at].counts, luck[at]
+        crowding = [sum(load[name] * count for name, count in counts.items()) for load in loads]
+        third = min((0, 2, 4), key=lambda s: (sum(crowding[s : s + 2]), sum(totals[s : s + 2]), dice[1 + s]))
+        slots[at] = slot = min((third, third + 1), key=lambda s: (crowding[s], totals[s], dice[7 + s]))
+        loads[slot].update(counts)
+        totals[slot] += sum(counts.values())
+    return slots
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(unicodedata.normalize("NFC", text).encode(errors="backslashreplace")).hexdigest()[
+        :20
+    ]

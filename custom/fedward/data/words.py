@@ -1,0 +1,39 @@
+"""When two spellings of a label, a column name or an id mean the same."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\u200b\u2060\ufeff]")
+_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0")
+_NO_VALUE = {"", "-", "?", "n/a", "#n/a", "na", "nan", "none", "null", "unknown", "anon", "anonymous"}
+
+
+def tidy(text: str) -> str:
+    """Drop what cannot be seen: control characters and extra spaces."""
+    return " ".join(_INVISIBLE.sub("", text).split())
+
+
+@lru_cache(maxsize=4096)
+def fold(text: str) -> str:
+    """The form in which words are compared: case, character width, a final stop and '.0' do not count."""
+    text = tidy(unicodedata.normalize("NFKC", text)).casefold().rstrip(".")
+    number = _WHOLE_NUMBER.fullmatch(text)
+    return number[1] if number else text
+
+
+def squeeze(name: str) -> str:
+    """The form in which column and folder names are compared: 'Patient ID' is 'patient_id'."""
+    return re.sub(r"[\W_]+", "", fold(name))
+
+
+def patient_id(text: str) -> str:
+    """The id as written, or '' for a placeholder, which would join strangers into one patient."""
+    folded = fold(text)
+    return "" if folded in _NO_VALUE or folded in ("anonymized", "anonymised") else tidy(text)
+
+
+def some(names: list[str], *, limit: int = 8) -> str:
+    """A list short enough for a message."""
+    shown = ", ".join(repr(name) for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
