@@ -41,7 +41,7 @@ def decode(root: Path, job: Job) -> Result:
     image = picture.cropped
     if image.min() == image.max():
         return Decoded(patient=picture.patient, error="it is blank"), {}
-    decoded = Decoded(patient=picture.patient, text=picture.declares_text or seems_to_carry_text(image))
+    decoded = Decoded(patient=picture.patient, text=picture.suspect or seems_to_carry_text(image))
     planes: dict[str, bytes] = {}
 
     def keep(full_size: Grey) -> str:

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import gdcm
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
+from pydicom.encaps import get_frame
 from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut, apply_windowing, pixel_array
 
@@ -22,8 +24,10 @@ def read_dicom(path: Path) -> Picture:
     header = pydicom.dcmread(path, force=True, defer_size="256 KB")
     if not any(name in header for name in _PIXEL_ELEMENTS):
         raise BadPicture("this DICOM file holds no picture (a report, or a file that was cut short)")
+    if not (header.get("Rows") and header.get("Columns")):
+        raise BadPicture("its header does not give the picture's size")
     check_size(header.Columns, header.Rows)
-    index = (max(int(header.get("NumberOfFrames") or 1), 1) - 1) // 2
+    index = (_frame_count(header) - 1) // 2
     stored = _decode(path, header, index)
     if header.SamplesPerPixel > 1:  # pydicom has already turned YBR into RGB
         frame = luminance(_scale(stored[..., :3], header.BitsStored))
@@ -31,11 +35,14 @@ def read_dicom(path: Path) -> Picture:
         frame = _through_palette(stored, header)
     else:
         frame = _through_grey_tables(stored, header, index)
+    region = _scan_region(header)
+    # A region past both far edges describes the picture before it was shrunk: cropping would cut anatomy.
+    misfit = region is not None and region[2] > 1.02 * header.Columns and region[3] > 1.02 * header.Rows
     return Picture(
         frame=frame,
-        scan_region=_scan_region(header),
+        scan_region=None if misfit else region,
         patient=patient_id(str(header.get("PatientID") or "")),
-        declares_text=header.get("BurnedInAnnotation") == "YES",
+        suspect=misfit or header.get("BurnedInAnnotation") == "YES",
     )
 
 
@@ -47,13 +54,49 @@ def _decode(path: Path, header: Dataset, index: int) -> NDArray:
         header.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
     elif syntax in uid.MPEGTransferSyntaxes:
         raise BadPicture("this DICOM file holds an MPEG video, which is not read")
-    # Given a path, pydicom reads only the wanted frame of a long clip.
+    elif syntax in uid.JPEGTransferSyntaxes:
+        _check_jpeg(header, index)
+        if syntax == uid.JPEGExtended12Bit and header.BitsStored > 8 and header.SamplesPerPixel == 1:
+            return _decode_12_bit_jpeg(path, header, index)
+    # Given a path, pydicom reads only the wanted frame of a long uncompressed clip.
     is_long_clip = index > 0 and syntax and not syntax.is_deflated and header.preamble is not None
     try:
         return pixel_array(path if is_long_clip else header, index=index)
     except (RuntimeError, NotImplementedError):
         name = header.file_meta.TransferSyntaxUID.name
         raise BadPicture(f"its pixel data is damaged, or in a form of '{name}' that is not read") from None
+
+
+def _check_jpeg(header: Dataset, index: int) -> None:
+    """GDCM guesses its way through a broken stream, and gives no sign of it."""
+    stream = get_frame(header.PixelData, index, number_of_frames=_frame_count(header))
+    scan = stream.rfind(b"\xff\xda")  # the scan header, ITU-T T.81 B.2.3
+    if scan < 0 or stream.rfind(b"\xff\xd9") < scan:
+        raise BadPicture("its JPEG data is cut short")
+    end = scan + 2 + int.from_bytes(stream[scan + 2 : scan + 4])
+    if (
+        header.file_meta.TransferSyntaxUID == uid.JPEGExtended12Bit
+        and stream[end - 3 : end - 1] != b"\x00\x3f"
+    ):
+        raise BadPicture("its JPEG data is damaged: the scan header is invalid")
+
+
+def _decode_12_bit_jpeg(path: Path, header: Dataset, index: int) -> NDArray:
+    """GDCM reads these from a file, though not in the way that pydicom calls it."""
+    check_size(header.Columns, header.Rows * _frame_count(header))  # it decodes every frame
+    reader = gdcm.ImageReader()
+    reader.SetFileName(str(path))
+    buffer = reader.GetImage().GetBuffer() if reader.Read() else None
+    if not buffer:
+        raise BadPicture("its JPEG data is damaged")
+    values = np.frombuffer(
+        buffer.encode("utf-8", "surrogateescape"), "i2" if header.PixelRepresentation else "u2"
+    )
+    return values.reshape(-1, header.Rows, header.Columns)[index]
+
+
+def _frame_count(header: Dataset) -> int:
+    return max(int(header.get("NumberOfFrames") or 1), 1)
 
 
 def _scale(values: NDArray, bits: int) -> Grey:
@@ -143,7 +186,7 @@ def _first(value: Any) -> float | None:
 
 
 def _scan_region(header: Dataset) -> Box | None:
-    """The box around the 2D regions of the Sequence of Ultrasound Regions, as far as it is in the frame."""
+    """The box around the 2D regions of the Sequence of Ultrasound Regions. It may overrun the frame."""
     corners = [
         [region.get(f"RegionLocation{corner}") for corner in ("MinX0", "MinY0", "MaxX1", "MaxY1")]
         for region in header.get("SequenceOfUltrasoundRegions") or []
@@ -155,5 +198,6 @@ def _scan_region(header: Dataset) -> Box | None:
         return None
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)
     left, top = max(min(lefts), 0), max(min(tops), 0)
-    right, bottom = min(max(rights) + 1, header.Columns), min(max(bottoms) + 1, header.Rows)
-    return (left, top, right, bottom) if min(right - left, bottom - top) >= 16 else None
+    right, bottom = max(rights) + 1, max(bottoms) + 1
+    visible = min(min(right, header.Columns) - left, min(bottom, header.Rows) - top)
+    return (left, top, right, bottom) if visible >= 16 else None

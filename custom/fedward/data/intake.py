@@ -39,7 +39,7 @@ def init_site(
     patient_column: str | None = None,
     patient_pattern: str | None = None,
 ) -> SiteConfig:
-    """Write site.yaml. One that was edited is kept, with its own release policy, if it agrees with the rest."""
+    """Write site.yaml. An edited one is kept, with its release policy, if it agrees with the rest."""
     data_dir, path = data_dir.expanduser().resolve(), site_dir / SITE_FILE
     require_folder(data_dir)
     _require_apart(site_dir, data_dir)
@@ -88,14 +88,15 @@ def check_site(
         cohort = build_cohort(labelling, decoded, cache, config)
         usable = [entry for entry in cohort.entries if not entry.fault]
         refusal = _refusal(cohort.entries, usable, config)
+        moved = 0
         if refusal:
             (site_dir / CHECKED_FILE).unlink(missing_ok=True)
             for entry in usable:
                 entry.fault = "the site did not pass its check"
         else:
-            _split_and_store(site_dir, usable, config, split)
+            moved = _split_and_store(site_dir, usable, config, split)
         cache.drop_unused()
-        summary = summarise(cohort.entries, labelling, export, config.classes)
+        summary = summarise(cohort.entries, labelling, export, config.classes, moved=moved)
         write_cohort(site_dir / "cohort.csv", cohort.entries, config.subgroups)
         write_page(
             site_dir / "check.html", summary, cohort, labelling, export, cache, split=split, refusal=refusal
@@ -162,9 +163,10 @@ def _refusal(entries: Sequence[Entry], usable: Sequence[Entry], config: SiteConf
     )
 
 
-def _split_and_store(site_dir: Path, usable: Sequence[Entry], config: SiteConfig, split: SplitConfig) -> None:
+def _split_and_store(site_dir: Path, usable: Sequence[Entry], config: SiteConfig, split: SplitConfig) -> int:
+    """Returns how many images were split anew."""
     record = load_record(site_dir)
-    seats = record.admit(
+    seats, moved = record.admit(
         [Member(it.item.path, it.decoded.pixels, it.label, it.group, it.patients) for it in usable]
     )
     save_record(site_dir, record)
@@ -176,3 +178,4 @@ def _split_and_store(site_dir: Path, usable: Sequence[Entry], config: SiteConfig
             Sample(image.pixels, image.mask, entry.label, entry.group, seat, image.text, entry.item.subgroups)
         )
     store_checked(site_dir, config, record.units, samples)
+    return moved

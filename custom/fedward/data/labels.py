@@ -83,7 +83,7 @@ def _find_table(export: Export, files: FileIndex, config: SiteConfig, site_dir: 
     if config.labels == FROM_FOLDERS:
         return None
     if config.labels:
-        places = [folder / Path(config.labels).expanduser() for folder in (site_dir, export.root)]
+        places = [folder / Path(config.labels).expanduser() for folder in (export.root, site_dir)]
         tables = _tables_in(next((path for path in places if path.exists()), places[0]), files, config)
         table = choose_table(tables) if len(tables) > 1 else None
         if not tables:
@@ -101,7 +101,8 @@ def _find_table(export: Export, files: FileIndex, config: SiteConfig, site_dir: 
         config.image_column or config.label_column or config.patient_column or config.subgroups
     ):
         raise InputError(
-            f"Columns are named, but no table in {export.root} lists its images. Give the table with --labels."
+            f"Columns are named, but no table in {export.root} lists its images. "
+            "Give the table with --labels."
         )
     return table
 

@@ -22,7 +22,7 @@ class Picture:
     frame: Grey  # (H, W), before cropping
     scan_region: Box | None = None
     patient: str = ""
-    declares_text: bool = False  # the header admits to burned-in text
+    suspect: bool = False  # the header admits to burned-in text, or its scan region could not be used
 
     @property
     def cropped(self) -> Grey:

@@ -67,25 +67,15 @@ def _read_text(path: Path, encoding: str) -> Sheet:
         ) from None
     separator = max(",;\t|", key=lambda separator: _evenness(text[:50_000], separator))
     rows, line = [], 1
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    # Unless it is strict, csv lets an unclosed quote swallow the rows after it.
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            # An unclosed quote swallows the rows after it into one cell, and csv does not object.
-            if reader.line_num > line and any(_holds_rows(cell, separator, rows) for cell in cells):
-                raise csv.Error("a quote is not closed")
             rows.append((line, cells))
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"Cannot read line {line} of {path}: {error}. Mend that line.") from None
+        raise InputError(f"Cannot read line {line} of {path}: {error}. Check its quotation marks.") from None
     return Sheet(path, "", _filled(path, rows))
-
-
-def _holds_rows(cell: str, separator: str, above: list[tuple[int, list[str]]]) -> bool:
-    width = len(above[-1][1]) if above else 0
-    lines = cell.splitlines()[1:]
-    return (
-        width > 1 and bool(lines) and all(line.count(separator) >= width - 1 for line in lines[:-1] or lines)
-    )
 
 
 def _evenness(text: str, separator: str) -> tuple[int, int]:

@@ -10,7 +10,7 @@ import json
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -31,6 +31,7 @@ class Unit(NamedTuple):
     batch: int
     key: str
     counts: dict[str, int]  # images by class
+    gone: int | None = None  # the first batch to find none of its images left
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,12 @@ class Member:
     pixels: str
     label: str
     group: int
-    patients: Sequence[str] = field(default_factory=tuple)
+    patients: Sequence[str] = ()
 
     def marks(self) -> list[str]:
         """What it is known again by, surest first. Without a patient id, the path outlasts a new export."""
-        others = [f"patient {fold(patient)}" for patient in self.patients] or [f"path {self.path}"]
-        return [self.pixels[:20], *map(_digest, others)]
+        patients = sorted(f"patient {fold(patient)}" for patient in self.patients)
+        return [_digest(f"{self.pixels} {patients}"), *map(_digest, patients or [f"path {self.path}"])]
 
 
 class Seat(NamedTuple):
@@ -60,35 +61,57 @@ class SplitRecord(BaseModel):
     format_version: Literal[1] = 1
     units: list[Unit] = []
     homes: dict[str, int] = {}  # an image's or a patient's mark: its unit
+    pictures: dict[str, int] = {}  # pixels: their last unit, under whichever patient id
 
-    def admit(self, members: Sequence[Member]) -> list[Seat]:
-        """Seat every image, and record the new ones."""
+    def admit(self, members: Sequence[Member]) -> tuple[list[Seat], int]:
+        """Seat every image, and record the new ones.
+
+        Also returns how many known pictures were dealt again, because their patient ids changed.
+        """
         marks = [member.marks() for member in members]
         own = [next((self.homes[mark] for mark in known if mark in self.homes), None) for known in marks]
-        oldest: dict[int, int] = {}
+        held: dict[int, set[int]] = defaultdict(set)
         for member, unit in zip(members, own, strict=True):
             if unit is not None:
-                oldest[member.group] = min(unit, oldest.get(member.group, unit))
-        oldest |= self._add_batch([member for member in members if member.group not in oldest])
-        seats = []
+                held[member.group].add(unit)
+        held |= self._renamed(members, held)
+        held |= self._add_batch([member for member in members if member.group not in held], held)
+        oldest = {group: min(units) for group, units in held.items()}
+        seats, moved = [], 0
         for member, known, unit in zip(members, marks, own, strict=True):
             seats.append(Seat(oldest[member.group] if unit is None else unit, oldest[member.group]))
+            moved += self.pictures.get(member.pixels, seats[-1].own) not in held[member.group]
             for mark in known:
                 self.homes.setdefault(mark, seats[-1].own)
-        return seats
+        self.pictures |= {member.pixels: seat.own for member, seat in zip(members, seats, strict=True)}
+        return seats, moved
 
-    def _add_batch(self, members: Sequence[Member]) -> dict[int, int]:
+    def _renamed(self, members: Sequence[Member], held: dict[int, set[int]]) -> dict[int, set[int]]:
+        """Groups that are exactly an old unit under a new patient id. They keep its place."""
+        claims: dict[int, set[int]] = defaultdict(set)
+        for member in members:
+            if member.group not in held and member.pixels in self.pictures:
+                claims[member.group].add(self.pictures[member.pixels])
+        claimants = Counter(unit for units in [*claims.values(), *held.values()] for unit in units)
+        return {group: units for group, units in claims.items() if [claimants[it] for it in units] == [1]}
+
+    def _add_batch(self, members: Sequence[Member], held: dict[int, set[int]]) -> dict[int, set[int]]:
+        if not members:
+            return {}
+        batch, present = (self.units[-1].batch + 1 if self.units else 0), set().union(*held.values())
+        for at, unit in enumerate(self.units):
+            if at not in present and unit.gone is None:
+                self.units[at] = unit._replace(gone=batch)
         groups: dict[int, list[Member]] = defaultdict(list)
         for member in members:
             groups[member.group].append(member)
-        batch = self.units[-1].batch + 1 if self.units else 0
-        positions = {}
+        added = {}
         # Large groups first: if two are joined later, the smaller is the one set aside.
         for group, images in sorted(groups.items(), key=lambda entry: -len(entry[1])):
-            positions[group] = len(self.units)
+            added[group] = {len(self.units)}
             key = min(_digest(image.path) for image in images)
             self.units.append(Unit(batch, key, dict(Counter(fold(image.label) for image in images))))
-        return positions
+        return added
 
 
 def load_record(site_dir: Path) -> SplitRecord:
@@ -121,14 +144,18 @@ def _deal(units: Sequence[Unit], seed: int) -> list[int]:
         return units[at].batch, -sum(units[at].counts.values()) * (256 + luck[at][0]), luck[at]
 
     loads: list[Counter[str]] = [Counter() for _ in range(6)]
-    totals, slots = [0] * 6, [0] * len(units)
+    slots = [0] * len(units)
+    leaving: dict[int | None, list[int]] = defaultdict(list)
+    for at, unit in enumerate(units):
+        leaving[unit.gone].append(at)
     for at in sorted(range(len(units)), key=turn):
-        counts, dice = units[at].counts, luck[at]
+        for gone in leaving.pop(units[at].batch, []):
+            loads[slots[gone]].subtract(units[gone].counts)
+        counts, dice, totals = units[at].counts, luck[at], [load.total() for load in loads]
         crowding = [sum(load[name] * count for name, count in counts.items()) for load in loads]
         third = min((0, 2, 4), key=lambda s: (sum(crowding[s : s + 2]), sum(totals[s : s + 2]), dice[1 + s]))
         slots[at] = slot = min((third, third + 1), key=lambda s: (crowding[s], totals[s], dice[7 + s]))
         loads[slot].update(counts)
-        totals[slot] += sum(counts.values())
     return slots
 
 

@@ -17,7 +17,7 @@ _EXCLUSIONS = {
     NO_LABEL: "for having no label. Label them in the table, or move them into a class folder.",
     CONFLICT: "because one picture has two labels. Correct the label, or remove the wrong copy.",
     JOINED: (
-        "because a new duplicate or patient id ties them to a patient in another split. "
+        "because a new duplicate ties them to a patient in another split. "
         f"Between studies, delete {RECORD_FILE} to split all patients anew."
     ),
 }
@@ -33,7 +33,7 @@ class CheckSummary:
 
 
 def summarise(
-    entries: Sequence[Entry], labelling: Labelling, export: Export, classes: Sequence[str]
+    entries: Sequence[Entry], labelling: Labelling, export: Export, classes: Sequence[str], *, moved: int
 ) -> CheckSummary:
     used = [entry for entry in entries if entry.split != EXCLUDED]
     counts = Counter((entry.split, entry.label) for entry in used)
@@ -48,7 +48,8 @@ def summarise(
         warnings=[
             *_about_exclusions(entries),
             *_about_labelling(entries, labelling, export),
-            *_about_cohort(used, classes),
+            *_about_splits(used, classes, moved),
+            *_about_text(used),
         ],
         choices=choices,
     )
@@ -70,7 +71,8 @@ def _about_exclusions(entries: Sequence[Entry]) -> Iterator[str]:
     if outside := Counter(entry.label for entry in entries if entry.fault == OUTSIDE):
         yield (
             f"Excluded {_images(outside.total())} labelled {some([word for word, _ in outside.most_common()])}, "
-            "outside the study's classes. If a word means one of them, add it to 'label_map' in site.yaml."
+            "outside the study's classes. "
+            "If a word means one of them, add it to 'label_map' in site.yaml."
         )
 
 
@@ -99,11 +101,22 @@ def _about_labelling(entries: Sequence[Entry], labelling: Labelling, export: Exp
         )
 
 
-def _about_cohort(used: Sequence[Entry], classes: Sequence[str]) -> Iterator[str]:
+def _about_splits(used: Sequence[Entry], classes: Sequence[str], moved: int) -> Iterator[str]:
+    if moved:
+        yield (
+            f"Patient ids changed, so {_images(moved)} had to be split anew. "
+            "Do not test a model that was trained before this check: train it again."
+        )
+    largest = max(Counter(entry.group for entry in used).values(), default=0)
+    if largest > max(len(used) / 2, 1):
+        yield (
+            f"One patient, with duplicates joined, has {largest:,} of the {len(used):,} images. If the export "
+            "gave many patients one id, give the real ones with --patient-column or --patient-pattern."
+        )
     if nameless := sum(not entry.patients for entry in used):
         yield (
-            f"No patient id was given for {_images(nameless)}, so one patient may be in two splits and test "
-            "scores may be too high. Give ids with --patient-column or --patient-pattern."
+            f"No patient id was given for {_images(nameless)}, so one patient may be in two splits "
+            "and test scores may be too high. Give ids with --patient-column or --patient-pattern."
         )
     groups = Counter((split, label) for split, label, _ in {(it.split, it.label, it.group) for it in used})
     for split in SPLITS:
@@ -113,6 +126,9 @@ def _about_cohort(used: Sequence[Entry], classes: Sequence[str]) -> Iterator[str
                 f"The {split} split is too small to {'learn from' if split == 'train' else 'measure anything'} "
                 f"(patients: {', '.join(few)}). Add patients until it has {MIN_GROUPS} or more of each class."
             )
+
+
+def _about_text(used: Sequence[Entry]) -> Iterator[str]:
     if flagged := sum(entry.decoded.text for entry in used):
         yield (
             f"Text seems to be burned into {_images(flagged)}. Look at them in check.html, "
