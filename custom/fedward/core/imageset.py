@@ -1,6 +1,8 @@
 """Images ready for a network."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ class ImageSet:
     images: NDArray[np.uint8]  # (N, S, S)
     labels: NDArray[np.int64]  # (N,), positions in the study's classes
     groups: NDArray[np.int64]  # (N,), equal for one patient and for duplicates
-    masks: NDArray[np.uint8] | None = None  # (N, S, S), 255 inside the lesion; None if no image has one
+    masks: NDArray[np.uint8] | None = None  # (N, S, S), 255 inside the lesion
     has_mask: NDArray[np.bool_] | None = None  # (N,), None exactly when masks is
 
     def __len__(self) -> int:
@@ -26,3 +28,24 @@ class ImageSet:
     def select(self, which: NDArray[np.int64] | NDArray[np.bool_]) -> "ImageSet":
         fields = {name: None if value is None else value[which] for name, value in vars(self).items()}
         return ImageSet(**fields)  # type: ignore[arg-type]
+
+    @staticmethod
+    def synthetic(arrays: Mapping[str, NDArray[Any]]) -> "ImageSet":
+        """From a pool's `images` and `labels`."""
+        return ImageSet(arrays["images"], arrays["labels"], np.arange(len(arrays["labels"])))
+
+    @staticmethod
+    def join(parts: Sequence["ImageSet"]) -> "ImageSet":
+        """One set from sets that share no patient."""
+        offsets = np.cumsum([0] + [part.groups.max(initial=0) + 1 for part in parts[:-1]])
+        return ImageSet(
+            images=np.concatenate([part.images for part in parts]),
+            labels=np.concatenate([part.labels for part in parts]),
+            groups=np.concatenate(
+                [part.groups + offset for part, offset in zip(parts, offsets, strict=True)]
+            ),
+            masks=np.concatenate([np.zeros_like(p.images) if p.masks is None else p.masks for p in parts]),
+            has_mask=np.concatenate(
+                [np.zeros(len(p), bool) if p.has_mask is None else p.has_mask for p in parts]
+            ),
+        )

@@ -1,0 +1,42 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedward.core.errors import InputError
+
+Study = Annotated[str, typer.Argument(help="A YAML file, or a preset such as breast-ultrasound.")]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a study key. Repeatable.")
+]
+SiteFolders = Annotated[
+    list[str], typer.Option("--site", metavar="NAME=DIR", help="A site folder or a data folder. Repeatable.")
+]
+SiteNames = Annotated[
+    list[str] | None,
+    typer.Option("--site", metavar="NAME", help="A site that takes part. The default is all."),
+]
+ShipCode = Annotated[
+    bool, typer.Option("--ship-code", help="Put fedward's code in the job, for trials on a stock FLARE POC.")
+]
+
+
+def parse_sites(values: list[str]) -> dict[str, Path]:
+    sites: dict[str, Path] = {}
+    for value in values:
+        name, _, text = value.partition("=")
+        if not name or not text:
+            raise InputError(f"--site {value} is incomplete. Write NAME=DIR, as in --site north=data/north.")
+        folder = Path(text).expanduser()
+        if name in sites:
+            raise InputError(f"--site {name} is given twice. Give each site its own name.")
+        if not folder.is_dir():
+            raise InputError(
+                f"Site {name}: the folder {folder} does not exist. Check the path after --site {name}=."
+            )
+        if twin := next((other for other, known in sites.items() if known.samefile(folder)), None):
+            raise InputError(f"Sites {twin} and {name} are one folder. Give each site its own data.")
+        sites[name] = folder
+    return sites

@@ -1,0 +1,69 @@
+"""Commands for one machine that holds all the data."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedward.cli.options import Changes, SiteFolders, Study, parse_sites
+
+if TYPE_CHECKING:
+    from fedward.core.study import StudyConfig
+
+
+class Transport(StrEnum):
+    simulator = "simulator"
+    poc = "poc"
+    local = "local"
+
+
+Via = Annotated[Transport, typer.Option(help="FLARE's simulator, a FLARE POC, or this process alone.")]
+Out = Annotated[Path, typer.Option(help="The folder for results, model, checkpoints and logs.")]
+
+
+def run(
+    study: Study, site: SiteFolders, out: Out, via: Via = Transport.simulator, changes: Changes = None
+) -> None:
+    """Run a study on this machine. The same command resumes it, or finds it done."""
+    from fedward.core.presets import load_study
+
+    _run(load_study(study, changes or ()), parse_sites(site), out, via)
+
+
+def demo(out: Out = Path("demo"), via: Via = Transport.simulator, changes: Changes = None) -> None:
+    """Run the main job on three generated hospitals of ultrasound phantoms. It needs no data."""
+    from fedward.study.demo import demo_study, phantom_hospitals
+
+    typer.echo(
+        "These three hospitals hold phantoms: drawn images of no patient. Their scores mean nothing clinically."
+    )
+    _run(demo_study(changes or ()), phantom_hospitals(out / "phantoms"), out, via)
+
+
+def generate(
+    study: Study,
+    site: SiteFolders,
+    out: Annotated[Path, typer.Option(help="The samples go in its folder 'pool'.")],
+    changes: Changes = None,
+) -> None:
+    """Train the study's generators on one or more folders together, and sample a pool."""
+    from fedward.cli.display import progress_bars, warn
+    from fedward.core.presets import load_study
+
+    config, sites = load_study(study, changes or ()), parse_sites(site)
+    from fedward.study.generate import generate_pool
+
+    with progress_bars() as report:
+        kept, generated = generate_pool(config, sites, out, report=report, warn=warn)
+    typer.echo(f"{kept} of {generated} images passed the copy check. To train with them:")
+    typer.echo(f"  --set synthetic.source=folder --set synthetic.folder={out / 'pool'}")
+
+
+def _run(study: "StudyConfig", sites: dict[str, Path], out: Path, via: Transport) -> None:
+    from fedward.cli.display import print_results, progress_bars, warn
+    from fedward.study.run import run as run_study
+
+    with progress_bars() as report:
+        run_study(study, sites, out, via=via, report=report, warn=warn)
+    print_results(out)

@@ -1,0 +1,74 @@
+"""The fixed codes by which a site says that something is wrong. No other words about a fault leave it."""
+
+from enum import StrEnum
+
+
+class Fault(StrEnum):
+    # Found by the server.
+    ABSENT = "absent"
+    LATE = "late"
+    GARBLED = "garbled"
+    # Reported by a site.
+    CANNOT_START = "cannot_start"
+    CRASHED = "crashed"
+    ERROR = "error"
+    DISK_FULL = "disk_full"
+    OUT_OF_MEMORY = "out_of_memory"
+    VERSION = "version"
+    NO_CONFIG = "no_config"
+    NOT_CHECKED = "not_checked"
+    CLASSES = "classes"
+    ONE_CLASS = "one_class"
+    TOO_FEW_PATIENTS = "too_few_patients"
+    BACKBONE = "backbone"
+    NOT_STORED = "not_stored"
+    REFUSES_CLASSIFIER_WEIGHTS = "refuses_classifier_weights"
+    REFUSES_SYNTHETIC_IMAGES = "refuses_synthetic_images"
+    REFUSES_METRICS = "refuses_metrics"
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether submitting the same study again can cure it."""
+        return self in (Fault.ABSENT, Fault.LATE, Fault.CRASHED, Fault.NOT_STORED)
+
+    @property
+    def explanation(self) -> str:
+        return _EXPLANATIONS[self]
+
+
+class SiteFault(Exception):
+    """Raised inside a site to answer with a given code."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault)
+        self.fault = fault
+
+
+_SEE_LOG = "Its administrator finds the cause in site.log, in the site folder."
+_ALLOW = "Its administrator can add that to release.allow in site.yaml."
+_EXPLANATIONS = {
+    Fault.ABSENT: "is not connected, or did not start the job. Check that its kit is running.",
+    Fault.LATE: "did not answer before the deadline. If it is only slow, raise federation.deadline.",
+    Fault.GARBLED: "sent a reply that cannot be read. Check that it runs the server's fedward release.",
+    Fault.CANNOT_START: f"cannot start fedward, whose installation there may be broken. {_SEE_LOG}",
+    Fault.CRASHED: f"lost its training process twice, perhaps for lack of memory. {_SEE_LOG}",
+    Fault.ERROR: f"met an error. {_SEE_LOG}",
+    Fault.DISK_FULL: "has a full disk. Its administrator must free space for the site folder.",
+    Fault.OUT_OF_MEMORY: "ran out of memory. Lower training.batch_size or network.image_size.",
+    Fault.VERSION: "runs another fedward release than the server. Install the same one everywhere.",
+    Fault.NO_CONFIG: "has no usable site.yaml. Its administrator must run `fedward site init`.",
+    Fault.NOT_CHECKED: "has not checked its data. Its administrator must run `fedward site check`.",
+    Fault.CLASSES: "does not have the study's classes. Make `classes` agree in the study and its site.yaml.",
+    Fault.ONE_CLASS: "has training images of fewer than two classes. Add images, or leave the site out.",
+    Fault.TOO_FEW_PATIENTS: (
+        "has a split with fewer patients than release.min_patients in its site.yaml. "
+        "Add patients, or leave the site out."
+    ),
+    Fault.BACKBONE: "does not know the study's backbone. Install the server's timm release there.",
+    Fault.NOT_STORED: "has lost the weights or the pool that the server sent. Submit the study again.",
+    Fault.REFUSES_CLASSIFIER_WEIGHTS: f"does not release classifier_weights. {_ALLOW}",
+    Fault.REFUSES_SYNTHETIC_IMAGES: (
+        f"does not release synthetic_images. {_ALLOW} Or set synthetic.source to folder or none."
+    ),
+    Fault.REFUSES_METRICS: f"does not release metrics. {_ALLOW}",
+}

@@ -1,0 +1,53 @@
+"""From a preset's name or a YAML file, plus KEY=VALUE changes, to a StudyConfig."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fedward.core.errors import InputError
+from fedward.core.settings import read_yaml, validate
+from fedward.core.study import StudyConfig
+
+PRESETS = {path.stem: path for path in sorted((Path(__file__).parent.parent / "presets").glob("*.yaml"))}
+
+
+def load_study(study: str, changes: Sequence[str] = ()) -> StudyConfig:
+    """A file may start from a preset with `extends: NAME`. Its name defaults to the file's."""
+    path = PRESETS.get(study, Path(study))
+    if not path.is_file():
+        raise InputError(f"'{study}' is neither a file nor a preset. The presets are: {', '.join(PRESETS)}.")
+    content = read_yaml(path)
+    if (parent := content.pop("extends", None)) is not None:
+        if str(parent) not in PRESETS:
+            raise InputError(f"{path} extends '{parent}'. Name one of these presets: {', '.join(PRESETS)}.")
+        content = _merge(read_yaml(PRESETS[parent]), content)
+    content.setdefault("name", re.sub(r"[^A-Za-z0-9_.-]", "-", path.stem).strip("_.-")[:64] or "study")
+    for change in changes:
+        content = _merge(content, _parse_change(change))
+    return validate(StudyConfig, content, source=f"the study '{study}'")
+
+
+def _parse_change(change: str) -> dict[str, Any]:
+    key, equals, text = change.partition("=")
+    if not equals:
+        raise InputError(f"--set {change} has no value. Write KEY=VALUE, as in --set rounds=5.")
+    try:
+        value = yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise InputError(f"Cannot read the value in --set {change}. Write it as in a YAML file.") from None
+    if key == "classes" and isinstance(value, str):
+        value = [name.strip() for name in value.split(",")]
+    for part in reversed(key.strip().split(".")):
+        value = {part: value}
+    return value
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_sections = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both_sections else value
+    return merged

@@ -1,0 +1,30 @@
+"""Where a study stands, as told to whoever follows it."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from fedward.core.errors import FedwardError
+from fedward.core.settings import Settings
+
+# "interrupted" can be cured by submitting again. "refused" means wrong input. "aborted" was asked for.
+Outcome = Literal["completed", "interrupted", "failed", "refused", "aborted"]
+CHECKING = "Checking the sites"
+
+
+class Progress(Settings):
+    stage: str
+    done: int = 0
+    total: int | None = None
+    detail: str = ""
+
+
+Report = Callable[[Progress], None]
+
+
+class StudyStopped(FedwardError):
+    """A study ended without a model."""
+
+    def __init__(self, outcome: Outcome, message: str) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+        self.exit_status = 2 if outcome == "refused" else 1

@@ -1,0 +1,51 @@
+"""The executor at each site. It passes messages to the site's supervised worker, and never imports torch."""
+
+import time
+from pathlib import Path
+
+from nvflare.apis.event_type import EventType
+from nvflare.apis.executor import Executor
+from nvflare.apis.fl_context import FLContext
+from nvflare.apis.shareable import Shareable
+from nvflare.apis.signal import Signal
+
+from fedward.core.errors import InputError
+from fedward.core.faults import Fault
+from fedward.core.messages import failure
+from fedward.core.packing import pack
+from fedward.flare import wire
+from fedward.flare.kit_settings import read_kit_settings
+from fedward.site.supervisor import Supervisor
+
+
+class SiteExecutor(Executor):
+    """It takes no arguments: a job has no say in where the data is or what may leave."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._supervisor: Supervisor | None = None
+
+    def execute(
+        self, task_name: str, shareable: Shareable, fl_ctx: FLContext, abort_signal: Signal
+    ) -> Shareable:
+        # Past the deadline the server has moved on, so the site drops the work and is free for the next round.
+        ends = time.monotonic() + shareable[wire.DEADLINE]
+        try:
+            self._supervisor = self._supervisor or _supervisor_for(fl_ctx)
+        except InputError:
+            return Shareable({wire.MESSAGE: pack(failure(Fault.NO_CONFIG))})
+        reply = self._supervisor.handle(
+            shareable[wire.MESSAGE], give_up=lambda: abort_signal.triggered or time.monotonic() > ends
+        )
+        return Shareable({wire.MESSAGE: reply})
+
+    def handle_event(self, event_type: str, fl_ctx: FLContext) -> None:
+        if event_type == EventType.END_RUN and self._supervisor:
+            self._supervisor.stop()
+
+
+def _supervisor_for(fl_ctx: FLContext) -> Supervisor:
+    kit = Path(fl_ctx.get_engine().get_workspace().get_root_dir()).absolute()
+    settings, name = read_kit_settings(kit), fl_ctx.get_identity_name()
+    folder = kit / settings.site_folders.get(name, "site")
+    return Supervisor(name, folder, turn_lock=settings.turn_lock and kit / settings.turn_lock)

@@ -1,0 +1,67 @@
+"""A Federation whose messages travel as FLARE tasks."""
+
+import time
+from collections.abc import Sequence
+
+from nvflare.apis.controller_spec import ClientTask, Task
+from nvflare.apis.fl_context import FLContext
+from nvflare.apis.impl.controller import Controller
+from nvflare.apis.shareable import Shareable
+from nvflare.apis.signal import Signal
+
+from fedward.core.faults import Fault
+from fedward.core.messages import Reply, Request, failure, read_reply
+from fedward.core.packing import pack
+from fedward.core.progress import StudyStopped
+from fedward.flare import wire
+
+
+class FlareFederation:
+    def __init__(
+        self, controller: Controller, fl_ctx: FLContext, abort: Signal, sites: Sequence[str]
+    ) -> None:
+        self._controller, self._fl_ctx, self._abort = controller, fl_ctx, abort
+        self._in_job = {client.name for client in fl_ctx.get_engine().get_clients()}
+        self.sites = tuple(sorted(sites or self._in_job))
+        self.waiting_for: list[str] = []
+
+    def ask(self, request: Request, *, sites: Sequence[str], deadline: float) -> dict[str, Reply]:
+        replies: dict[str, Reply] = {}
+
+        def receive(client_task: ClientTask, fl_ctx: FLContext) -> None:
+            blob = client_task.result.pop(wire.MESSAGE, None)
+            replies[client_task.client.name] = (
+                read_reply(blob) if isinstance(blob, bytes) else failure(Fault.ERROR)
+            )
+
+        # A site that FLARE has given up on is still offered the task, so that it can rejoin, but not waited for.
+        if targets := [site for site in sites if site in self._in_job]:
+            data = Shareable({wire.MESSAGE: pack(request), wire.DEADLINE: deadline})
+            task = Task(name=wire.TASK, data=data, result_received_cb=receive)
+            self._controller.broadcast(task, self._fl_ctx, targets=targets, min_responses=len(targets))
+            try:
+                self._wait(targets, replies, deadline)
+            finally:
+                self.waiting_for = []
+                if task.completion_status is None:
+                    self._controller.cancel_task(task)
+                # FLARE's tasks form reference cycles, which would keep each round's weights until a full collection.
+                with task.cb_lock:
+                    task.result_received_cb = None
+                    task.data = Shareable()
+        return {
+            s: replies.get(s) or failure(Fault.LATE if self._is_connected(s) else Fault.ABSENT) for s in sites
+        }
+
+    def _wait(self, targets: list[str], replies: dict[str, Reply], deadline: float) -> None:
+        ends = time.monotonic() + deadline
+        while time.monotonic() < ends:
+            if self._abort.triggered:
+                raise StudyStopped("aborted", "The job was stopped. Submit the study again to resume it.")
+            self.waiting_for = [site for site in targets if site not in replies and self._is_connected(site)]
+            if not self.waiting_for:
+                return
+            time.sleep(0.02)
+
+    def _is_connected(self, site: str) -> bool:
+        return site in self._in_job and not self._controller.get_client_disconnect_time(site)

@@ -1,0 +1,80 @@
+"""A study as an ordinary FLARE job folder."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import fedward
+from fedward.core.errors import InputError
+from fedward.core.storage import write_json, write_text
+from fedward.core.study import StudyConfig
+from fedward.flare import wire
+
+CONTROLLER = "fedward.flare.controller.StudyController"
+EXECUTOR = "fedward.flare.executor.SiteExecutor"
+
+
+def check_site_names(names: Sequence[str]) -> None:
+    for name in names:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", name) or name.lower() in RESERVED_NAMES:
+            raise InputError(
+                f"'{name}' cannot name a site. Use up to 63 letters, digits, '-' and '_', "
+                f"and none of: {', '.join(RESERVED_NAMES)}."
+            )
+    if len({name.lower() for name in names}) < len(names):
+        raise InputError("Two sites have the same name. Give each its own.")
+
+
+# FLARE, or a folder of kits, uses these for something else.
+RESERVED_NAMES = ("server", "localhost", "local", "startup", "authority")
+
+
+def build_job(
+    study: StudyConfig, folder: Path, *, sites: Sequence[str] = (), ship_code: bool = False
+) -> None:
+    """With `sites`, a server app and an app per site. Without, one app for the whole federation."""
+    check_site_names(sites)
+    _clear(folder)
+    deploy_map = (
+        {"app_server": ["server"], **{f"app_{s}": [s] for s in sites}} if sites else {"app": ["@ALL"]}
+    )
+    # One site is enough to start, because the controller names every site that is missing. FLARE would not.
+    write_json(folder / "meta.json", {"name": study.name, "min_clients": 1, "deploy_map": deploy_map})
+    for app, targets in deploy_map.items():
+        config = folder / app / "config"
+        if targets in (["server"], ["@ALL"]):
+            write_json(config / "config_fed_server.json", _server_config(sites))
+            write_text(
+                config / wire.STUDY_FILE, yaml.safe_dump(study.model_dump(mode="json"), sort_keys=False)
+            )
+        if targets != ["server"]:
+            executor = {"tasks": [wire.TASK], "executor": {"path": EXECUTOR, "args": {}}}
+            write_json(config / "config_fed_client.json", {"format_version": 2, "executors": [executor]})
+        if ship_code:
+            package, skip = Path(fedward.__file__).parent, shutil.ignore_patterns("__pycache__")
+            shutil.copytree(package, folder / app / "custom" / "fedward", ignore=skip)
+
+
+def _server_config(sites: Sequence[str]) -> dict[str, Any]:
+    return {
+        "format_version": 2,
+        "server": {"task_request_interval": 0.2},
+        "dead_client_grace_period": 5,
+        "dead_client_check_lead_time": 5,
+        "workflows": [{"id": "study", "path": CONTROLLER, "args": {"sites": list(sites)}}],
+    }
+
+
+def _clear(folder: Path) -> None:
+    """Remove an earlier build, and nothing else."""
+    if not folder.exists():
+        return
+    ours = folder.is_dir() and any(folder.glob(f"app*/config/{wire.STUDY_FILE}"))
+    if not ours and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} holds other files. Give a new or empty folder for the job.")
+    for config in list(folder.glob("app*/config")):
+        shutil.rmtree(config.parent)

@@ -1,0 +1,103 @@
+"""From one FLARE project file to a kit per participant, each with its policy in place."""
+
+import contextlib
+import io
+import shutil
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from cryptography import x509
+from nvflare.lighter.constants import CtxKey
+from nvflare.lighter.prov_utils import prepare_builders
+from nvflare.lighter.provision import prepare_project
+from nvflare.lighter.provisioner import Provisioner
+
+from fedward.core.errors import InputError
+from fedward.core.settings import read_yaml
+from fedward.flare.job import check_site_names
+from fedward.flare.kit_settings import KitSettings, read_kit_settings
+from fedward.flare.policy import harden_server, harden_site
+
+BUILDERS = [
+    {"path": f"nvflare.lighter.impl.{name}"}
+    for name in ("workspace.WorkspaceBuilder", "static_file.StaticFileBuilder", "cert.CertBuilder")
+]
+# It holds the root key, which signs the kit of a hospital that joins later.
+AUTHORITY = "authority"
+
+
+@dataclass(frozen=True)
+class Kit:
+    name: str
+    role: str  # server, client or admin
+    folder: Path
+    expires: datetime
+
+
+def provision(project_file: Path, out: Path) -> list[Kit]:
+    """Running it again adds new participants, and keeps every certificate, site folder and study."""
+    project = {"api_version": 3, "builders": BUILDERS, **read_yaml(project_file)}
+    roles = participants(project, project_file)
+    built = _run_flare(project, project_file, out / AUTHORITY)
+    for name in roles:
+        shutil.copytree(built / name, out / name, dirs_exist_ok=True)
+        (out / name).chmod(0o700)
+    shutil.rmtree(built)
+    configure_kits(out, roles)
+    for name in (name for name, role in roles.items() if role == "client"):
+        (out / name / "site").mkdir(exist_ok=True)
+        given, placed = project_file.parent / name / "site.yaml", out / name / "site" / "site.yaml"
+        if given.exists() and not placed.exists():
+            shutil.copy(given, placed)
+    return [Kit(name, role, out / name, expiry(out / name)) for name, role in roles.items()]
+
+
+def participants(project: dict[str, Any], source: Path) -> dict[str, str]:
+    """Each participant's type, by name."""
+    try:
+        names = [str(entry["name"]) for entry in project["participants"]]
+        roles = {str(entry["name"]): entry["type"] for entry in project["participants"]}
+    except (KeyError, TypeError):
+        raise InputError(f"{source} needs `participants`, each with a name, a type and an org.") from None
+    kinds = list(roles.values())
+    if kinds.count("server") != 1 or set(kinds) != {"server", "admin", "client"} or len(roles) < len(names):
+        raise InputError(
+            f"{source} needs one server, an admin and a client per hospital, each with its own name."
+        )
+    check_site_names([name for name, role in roles.items() if role == "client"])
+    return roles
+
+
+def configure_kits(folder: Path, roles: dict[str, str]) -> None:
+    sites = tuple(name for name, role in roles.items() if role == "client")
+    for name, role in roles.items():
+        kit = folder / name
+        if role == "client":
+            harden_site(kit)
+            if not (kit / "local" / "fedward.yaml").exists():
+                KitSettings(site_folders={name: Path("site")}).write(kit)
+            continue
+        if role == "server":
+            harden_server(kit)
+        read_kit_settings(kit).model_copy(update={"sites": sites}).write(kit)
+
+
+def expiry(kit: Path) -> datetime:
+    files = [*kit.glob("startup/*.crt"), kit / "startup" / "rootCA.pem"]
+    return min(x509.load_pem_x509_certificate(path.read_bytes()).not_valid_after_utc for path in files)
+
+
+def _run_flare(project: dict[str, Any], source: Path, workspace: Path) -> Path:
+    workspace.mkdir(parents=True, exist_ok=True, mode=0o700)
+    said = io.StringIO()
+    try:
+        with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
+            builders = prepare_builders(project)
+            context = Provisioner(str(workspace.absolute()), builders).provision(prepare_project(project))
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"FLARE cannot use {source}: {error}. Mend the file, and provision again.") from None
+    if not context.get(CtxKey.CURRENT_PROD_DIR):
+        raise InputError(f"FLARE cannot use {source}. Mend the file, and provision again.\n{said.getvalue()}")
+    return Path(context[CtxKey.CURRENT_PROD_DIR])

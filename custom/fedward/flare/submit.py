@@ -1,0 +1,145 @@
+"""Carry a study to its end on a running federation, through as many FLARE jobs as that takes."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from nvflare.fuel.flare_api import api_spec
+from nvflare.fuel.flare_api.flare_api import Session
+
+from fedward.core.errors import FedwardError
+from fedward.core.progress import CHECKING, Progress, Report, StudyStopped
+from fedward.core.storage import atomic_path, read_json
+from fedward.core.study import StudyConfig
+from fedward.flare import wire
+from fedward.flare.admin import Admin, Unreachable
+from fedward.flare.follow import Follower, job_status, jobs_by_site
+from fedward.flare.job import build_job
+from fedward.flare.kit_settings import read_kit_settings
+from fedward.flare.wire import JobStatus
+
+# Jobs in a row that may end without finishing a round.
+FRUITLESS_JOBS = 4
+# How long the other sites wait for one that is missing, when they could go on without it.
+GRACE_SECONDS = 20.0
+
+
+@dataclass
+class Submission:
+    study: StudyConfig
+    admin_kit: Path
+    out: Path
+    report: Report
+    sites: Sequence[str] = ()
+    patience: float = 600.0  # seconds to wait for a server or a quorum that has gone away
+    ship_code: bool = False
+
+    def run(self) -> None:
+        """Leave the results in `out`, or raise the study's own error."""
+        if (self.out / "results.json").exists():
+            earlier = read_json(self.out / "results.json", format_version=1)
+            if earlier["rounds_completed"]:
+                self.study.refuse(self.study.differences(StudyConfig.model_validate(earlier["study"])))
+        with closing(Admin(self.admin_kit, log=self.out / "flare.log")) as admin:
+            self.sites = self.sites or read_kit_settings(self.admin_kit).sites
+            first, fruitless, rounds_done = True, 0, 0
+            while True:
+                job = Follower(
+                    admin, self._start(admin, first), self.sites, self.report, self.patience, fruitless < 2
+                )
+                job.follow()
+                stop = self._conclude(admin, job)
+                if stop is None:
+                    return
+                fruitless = 0 if job.status.progress.done > rounds_done else fruitless + 1
+                rounds_done = max(rounds_done, job.status.progress.done)
+                # A first check that fails is told at once, while the user is still watching.
+                at_first_check = (
+                    first and job.status.outcome == "interrupted" and job.status.progress.stage == CHECKING
+                )
+                if stop.outcome != "interrupted" or at_first_check or fruitless >= FRUITLESS_JOBS:
+                    raise stop
+                self.report(Progress(stage="Submitting again", detail=" ".join(str(stop).split())))
+                first = False
+
+    def _start(self, admin: Admin, first: bool) -> str:
+        """The id of the job that runs this study: one that is already running, or a new one."""
+        began, grace = time.monotonic(), min(GRACE_SECONDS, self.patience)
+        while True:
+            waited = time.monotonic() - began
+            try:
+                if job_id := admin.call(self._running_job):
+                    return job_id
+                present = sorted(admin.call(jobs_by_site))
+                missing = [site for site in self.sites if site not in present]
+                needed = 1 if first else self.study.federation.sites_needed(len(self.sites))
+                if present and (not missing or (waited > grace and len(self.sites) - len(missing) >= needed)):
+                    self.sites = self.sites or present
+                    return admin.call(self._submit)
+                self.report(Progress(stage="Waiting for sites", detail=", ".join(missing)))
+                problem = (
+                    f"Too few sites are connected. Start the kit of: {', '.join(missing) or 'each site'}."
+                )
+            except Unreachable as error:
+                self.report(Progress(stage="Waiting for the server"))
+                problem = (
+                    f"Cannot log in to the server at {admin.address} ({error}). Check that it is running."
+                )
+            if waited > (min(2 * grace, self.patience) if first else self.patience):
+                raise FedwardError(f"{problem} Then run the same command to go on.")
+            time.sleep(1)
+
+    def _running_job(self, session: Session) -> str | None:
+        for job in session.list_jobs(name_prefix=self.study.name):
+            if job["job_name"] == self.study.name and job["status"] == "RUNNING":
+                with suppress(api_spec.JobNotRunning):
+                    status = job_status(session, job["job_id"])
+                    if status and status.study and not status.outcome:
+                        self.study.refuse(self.study.differences(status.study))
+                        return job["job_id"]
+        return None
+
+    def _submit(self, session: Session) -> str:
+        with tempfile.TemporaryDirectory() as scratch:
+            job = Path(scratch) / self.study.name
+            build_job(self.study, job, sites=self.sites, ship_code=self.ship_code)
+            return session.submit_job(str(job))
+
+    def _conclude(self, admin: Admin, job: Follower) -> StudyStopped | None:
+        """Download what there is, and say why the study is not complete, if it is not."""
+        status, downloaded = job.status, False
+        if job.finished:
+            with suppress(Unreachable, api_spec.JobNotDone, api_spec.JobNotFound):
+                status, downloaded = self._download(admin, job.job_id) or status, True
+        if status.outcome == "completed":
+            # The server keeps a finished study, and hands it over at once to a job that asks again.
+            return None if downloaded else StudyStopped("interrupted", "FLARE did not hand over the results.")
+        refusals = "".join(
+            f"\n  {site} refused the job: {said}" for site, said in job.deploy_errors().items()
+        )
+        if status.outcome not in (None, "aborted"):
+            return StudyStopped(status.outcome, status.message + refusals)
+        if job.meta.get("status") == "FINISHED:ABORTED" and not job.ended_for:
+            return StudyStopped("aborted", "The job was aborted. Run the same command to resume the study.")
+        if job.meta.get("status") == "FINISHED:FAILED_TO_RUN" and refusals:
+            return StudyStopped("failed", f"FLARE could not start the job.{refusals}")
+        cause = (
+            job.ended_for
+            or f"FLARE ended job {job.job_id} as {job.meta['status']}; the server's log says why"
+        )
+        return StudyStopped("interrupted", f"The study was interrupted: {cause}.{refusals}")
+
+    def _download(self, admin: Admin, job_id: str) -> JobStatus | None:
+        with tempfile.TemporaryDirectory(dir=self.out, prefix=".download-") as scratch:
+            delivery = admin.download(job_id, Path(scratch)) / "workspace" / wire.RESULT_FOLDER
+            status_file = delivery / wire.STATUS_FILE
+            files = [path for path in delivery.rglob("*") if path.is_file() and path != status_file]
+            # results.json goes last, so that it never speaks of a model that is not there.
+            for path in sorted(files, key=lambda path: path.name == "results.json"):
+                with atomic_path(self.out / path.relative_to(delivery)) as target:
+                    shutil.move(path, target)
+            return JobStatus.model_validate_json(status_file.read_bytes()) if status_file.exists() else None

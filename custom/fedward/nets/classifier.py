@@ -1,0 +1,134 @@
+"""A timm backbone under one of two heads, and the split of its weights into frozen and trained."""
+
+from typing import Any, Self
+
+import timm
+import torch
+from timm.models import group_parameters
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fedward.core.errors import InputError
+from fedward.core.packing import Arrays
+from fedward.core.study import NetworkConfig
+
+
+class PooledHead(nn.Module):
+    """The usual linear layer on the image's summary."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.classify = nn.Linear(width, outputs)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
+        return self.classify(features[:, 0]), None
+
+
+class LesionHead(nn.Module):
+    """Scores each patch as lesion or not, and classifies the summary beside the score-weighted patches.
+
+    Masks teach the score where a site has them. Without any, it is attention learned from the labels.
+    """
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.score = nn.Sequential(nn.Linear(width, 64), nn.GELU(), nn.Linear(64, 1))
+        self.classify = nn.Linear(2 * width, outputs)
+        nn.init.zeros_(self.classify.weight)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
+        features = functional.layer_norm(features, features.shape[-1:])
+        summary, patches = features[:, 0], features[:, 1:]  # (B, C), (B, P, C)
+        scores = self.score(patches)  # (B, P, 1)
+        lesion = (functional.logsigmoid(scores).softmax(dim=1) * patches).sum(dim=1)  # (B, C)
+        return self.classify(torch.cat([summary, lesion], dim=1)), scores[..., 0]
+
+
+HEADS = {"pooled": PooledHead, "lesion": LesionHead}
+
+
+class Classifier(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, config: NetworkConfig, class_count: int, *, download: bool = False) -> None:
+        super().__init__()
+        self.config = config
+        self.backbone = _create_backbone(config, download=download)
+        for name in ("mean", "std"):
+            values = torch.tensor(self.backbone.pretrained_cfg[name]).view(1, -1, 1, 1)
+            self.register_buffer(name, values, persistent=False)
+        self.head = HEADS[config.head](self.backbone.num_features, 1 if class_count == 2 else class_count)
+        self._frozen_modules = _freeze(self.backbone, config.train_blocks)
+
+    def features(self, images: Tensor) -> Tensor:
+        """(B, 1, S, S) in [0, 1] to (B, 1 + P, C): the class token or the mean patch, then the patches."""
+        pixels = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        found = self.backbone.forward_features(pixels)
+        if found.ndim == 4:
+            channels_last = getattr(self.backbone, "output_fmt", "NCHW") == "NHWC"
+            channels_last |= found.shape[1] != self.backbone.num_features
+            found = found.flatten(1, 2) if channels_last else found.flatten(2).transpose(1, 2)
+        side = int(found.shape[1] ** 0.5)
+        prefix = getattr(self.backbone, "num_prefix_tokens", found.shape[1] - side**2)
+        summary = found[:, :1] if prefix else found.mean(dim=1, keepdim=True)
+        return torch.cat([summary, found[:, prefix:]], dim=1)
+
+    def classify(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Class logits (B, K) and, from the lesion head, patch logits (B, P)."""
+        logits, patch_logits = self.head(features)
+        if logits.shape[1] == 1:  # so that cross-entropy is the paper's binary cross-entropy
+            logits = functional.pad(logits, (1, 0))
+        return logits, patch_logits
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.classify(self.features(images))[0]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self._frozen_modules:
+            module.training = False  # or BatchNorm would move statistics that are never sent
+        return self
+
+    def weights(self, *, trained: bool) -> Arrays:
+        """A copy of the weights that training changes, or of all the others."""
+        fixed = {id(p) for p in self.parameters() if not p.requires_grad}
+        fixed |= {id(b) for module in self._frozen_modules for b in module.buffers(recurse=False)}
+        return {
+            name: tensor.detach().cpu().numpy().copy()
+            for name, tensor in self.state_dict(keep_vars=True).items()
+            if (id(tensor) not in fixed) == trained
+        }
+
+    def load(self, weights: Arrays) -> None:
+        """Set the named weights, and leave the rest."""
+        tensors = {name: torch.from_numpy(array) for name, array in weights.items()}
+        if self.load_state_dict(tensors, strict=False).unexpected_keys:
+            raise ValueError("The weights belong to another network.")
+
+
+def is_backbone(name: str) -> bool:
+    return timm.is_model(name) and ("." not in name or name in timm.list_pretrained())
+
+
+def _create_backbone(config: NetworkConfig, *, download: bool) -> Any:
+    if not is_backbone(config.backbone):
+        raise InputError(
+            f"network.backbone: timm has no model '{config.backbone}'. Name one such as resnet18.a1_in1k."
+        )
+    cfg = timm.get_pretrained_cfg(config.backbone)
+    size: dict[str, Any] = {"img_size": config.image_size} if cfg and cfg.fixed_input_size else {}
+    return timm.create_model(config.backbone, pretrained=download, num_classes=0, **size)
+
+
+def _freeze(backbone: Any, train_blocks: int | str) -> list[nn.Module]:
+    """Freeze all but the last blocks, as timm groups them, and return the modules with nothing to train."""
+    if not isinstance(train_blocks, int):
+        return []
+    groups = group_parameters(backbone, backbone.group_matcher(coarse=False), return_values=True)
+    for index in sorted(groups)[: max(0, len(groups) - train_blocks)]:
+        for parameter in groups[index]:
+            parameter.requires_grad_(False)
+    frozen = [m for m in backbone.modules() if not any(p.requires_grad for p in m.parameters())]
+    # Dropout and the like have no parameters, and keep training unless all of the backbone is frozen.
+    return [m for m in frozen if train_blocks == 0 or list(m.parameters())]

@@ -1,0 +1,60 @@
+"""The DCGAN of Pan et al. At 128 px the generator has six transposed convolutions."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+NOISE = 128
+MASK_GRID = 16
+
+
+def _widths(size: int, width: int) -> list[int]:
+    """Channels from 4×4 up to half of the image's size."""
+    return [width * 2**level for level in reversed(range(size.bit_length() - 3))]
+
+
+def _initialise(network: nn.Module) -> None:
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+            nn.init.normal_(module.weight, std=0.02)
+
+
+class Generator(nn.Module):
+    """G(z), or G(z, M) with the lesion mask M shrunk to 16×16 and joined to the noise."""
+
+    def __init__(self, size: int, width: int, *, masked: bool) -> None:
+        super().__init__()
+        layers: list[nn.Module] = []
+        channels = NOISE + masked * MASK_GRID**2
+        for index, out in enumerate(_widths(size, width)):
+            stride, padding = (2, 1) if index else (1, 0)
+            grow = nn.ConvTranspose2d(channels, out, 4, stride, padding, bias=False)
+            layers += [grow, nn.BatchNorm2d(out), nn.ReLU(inplace=True)]
+            channels = out
+        self.layers = nn.Sequential(*layers, nn.ConvTranspose2d(channels, 1, 4, 2, 1), nn.Tanh())
+        _initialise(self)
+
+    def forward(self, noise: Tensor, masks: Tensor | None) -> Tensor:
+        """(B, 128) and (B, 1, S, S) in [0, 1] to (B, 1, S, S) in [-1, 1]."""
+        if masks is not None:
+            noise = torch.cat([noise, functional.adaptive_avg_pool2d(masks, MASK_GRID).flatten(1)], dim=1)
+        return self.layers(noise[:, :, None, None])
+
+
+class Discriminator(nn.Module):
+    """The generator's mirror. It sees the mask as a second channel."""
+
+    def __init__(self, size: int, width: int, *, masked: bool) -> None:
+        super().__init__()
+        layers: list[nn.Module] = []
+        channels = 1 + masked
+        for index, out in enumerate(reversed(_widths(size, width))):
+            shrink = nn.Conv2d(channels, out, 4, 2, 1, bias=not index)
+            layers += [shrink, nn.BatchNorm2d(out) if index else nn.Identity(), nn.LeakyReLU(0.2, True)]
+            channels = out
+        self.layers = nn.Sequential(*layers, nn.Conv2d(channels, 1, 4))
+        _initialise(self)
+
+    def forward(self, images: Tensor, masks: Tensor | None) -> Tensor:
+        pixels = images if masks is None else torch.cat([images, masks], dim=1)
+        return self.layers(pixels.contiguous(memory_format=torch.channels_last)).flatten()  # (B,) logits

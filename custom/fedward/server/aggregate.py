@@ -1,0 +1,53 @@
+"""From the sites' weights to the next global ones."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedward.core.messages import Update
+from fedward.core.packing import Arrays
+from fedward.core.study import StrategyConfig
+
+# FedAdam's β1, β2 and τ, from Reddi et al., arXiv:2003.00295.
+BETA1, BETA2, TAU = 0.9, 0.99, 1e-3
+
+
+def aggregate(updates: Sequence[Update], strategy: StrategyConfig) -> Arrays:
+    """Callers fix the order of `updates`, because floating-point addition is not associative.
+
+    The mean counts each site by its images. The robust rules count sites alike, so no claim can buy weight.
+    """
+    total = sum(update.image_count for update in updates)
+    cut = min(math.ceil(strategy.trim * len(updates)), (len(updates) - 1) // 2)
+    rules: dict[str, Callable[[list[NDArray[Any]]], Any]] = {
+        "mean": lambda values: sum(
+            value * np.float64(update.image_count / total)
+            for value, update in zip(values, updates, strict=True)
+        ),
+        "median": lambda values: np.median(values, axis=0),
+        "trimmed_mean": lambda values: np.sort(values, axis=0)[cut : len(values) - cut].mean(axis=0),
+    }
+    merged = {}
+    for name, first in updates[0].arrays.items():
+        values = [update.arrays[name] for update in updates]
+        # Counters, such as BatchNorm's, stay whole numbers.
+        value = rules[strategy.aggregate](values) if first.dtype.kind == "f" else np.max(values, axis=0)
+        merged[name] = np.asarray(value, dtype=first.dtype)
+    return merged
+
+
+def fedadam(
+    before: Arrays, merged: Arrays, moments: Arrays, *, parameters: Collection[str], rate: float
+) -> tuple[Arrays, Arrays]:
+    """New weights and moments, with the sites' change as Adam's gradient. Buffers keep their average."""
+    weights, new_moments = dict(merged), {}
+    for name in parameters:
+        change = merged[name] - before[name]
+        first = BETA1 * moments.get(f"first/{name}", 0.0) + (1 - BETA1) * change
+        second = BETA2 * moments.get(f"second/{name}", 0.0) + (1 - BETA2) * change**2
+        weights[name] = np.asarray(before[name] + rate * first / (np.sqrt(second) + TAU))
+        new_moments |= {f"first/{name}": np.asarray(first), f"second/{name}": np.asarray(second)}
+    return weights, new_moments

@@ -1,0 +1,66 @@
+"""A study's durable state in its folder: `stages/` for what is made once, `checkpoints/` for rounds."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from fedward.core import packing
+from fedward.core.packing import under_prefix, with_prefix
+from fedward.core.progress import StudyStopped
+from fedward.server.state import RoundRecord, RunState
+
+R = TypeVar("R", bound=packing.Stored)
+_PARTS = ("weights", "best_weights", "moments")
+
+
+class RoundCheckpoint(packing.Stored):
+    inputs: str  # the digests of the frozen weights and the pool that it was trained with
+    best_round: int
+    history: tuple[RoundRecord, ...]
+
+
+class Checkpoints:
+    def __init__(self, study_folder: Path) -> None:
+        self.folder, self._stages = study_folder / "checkpoints", study_folder / "stages"
+        for leftover in [*self.folder.glob(".*.partial"), *self._stages.glob(".*.partial")]:
+            leftover.unlink()
+
+    def once(self, name: str, kind: type[R], make: Callable[[], R], *, key: str) -> R:
+        """The stored result of a stage, which is run only if that is missing, damaged or for another key."""
+        path = self._stages / f"{name}-{key[:16]}.checkpoint"
+        record = packing.load(path, kind)
+        if record is None:
+            record = make()
+            for outdated in self._stages.glob(f"{name}-*.checkpoint"):
+                outdated.unlink()
+            packing.save(path, record)
+        return record
+
+    def save(self, state: RunState, *, inputs: str) -> None:
+        """The round before is kept too, so a damaged file costs one round."""
+        arrays = {k: v for part in _PARTS for k, v in with_prefix(part, getattr(state, part)).items()}
+        record = RoundCheckpoint(
+            inputs=inputs, best_round=state.best_round, history=state.history, arrays=arrays
+        )
+        packing.save(self._path(state.round), record)
+        for path in set(self._rounds()) - {self._path(state.round), self._path(state.round - 1)}:
+            path.unlink()
+
+    def latest(self, *, inputs: str) -> RunState | None:
+        for path in reversed(self._rounds()):
+            if record := packing.load(path, RoundCheckpoint):
+                if record.inputs != inputs:
+                    raise StudyStopped(
+                        "failed",
+                        f"The first weights or the pool in {self._stages} were lost, and came out differently "
+                        "when made again. Restore that folder from a backup, or start a new study.",
+                    )
+                parts = {part: under_prefix(part, record.arrays) for part in _PARTS}
+                return RunState(best_round=record.best_round, history=record.history, **parts)
+        return None
+
+    def _path(self, round_number: int) -> Path:
+        return self.folder / f"round-{round_number:06d}.checkpoint"
+
+    def _rounds(self) -> list[Path]:
+        return sorted(self.folder.glob("round-*.checkpoint"))

@@ -1,0 +1,70 @@
+"""The server's own copy of the network: the first weights, and the synthetic step."""
+
+import torch
+
+from fedward.core.errors import FedwardError, InputError
+from fedward.core.imageset import ImageSet
+from fedward.core.packing import Arrays, Stored
+from fedward.core.progress import StudyStopped
+from fedward.core.schedule import server_rates
+from fedward.core.seeds import derive_seed
+from fedward.core.study import StudyConfig
+from fedward.nets.classifier import Classifier
+from fedward.server.pool import Pool
+from fedward.server.vetting import weights_problem
+from fedward.training.classifier import server_batches, train
+from fedward.training.device import best_device
+from fedward.training.examples import Examples
+
+
+def first_weights(study: StudyConfig) -> Stored:
+    """The only download of a study. Sites get these weights from the server."""
+    network = study.network
+    torch.manual_seed(derive_seed(study.seed, "first weights"))
+    try:
+        model = Classifier(network, len(study.classes), download=network.pretrained)
+    except FedwardError:
+        raise
+    except Exception as error:  # timm and the hub's client have no common error class
+        raise FedwardError(
+            f"Cannot get the weights of {network.backbone}: {error}\nThe server needs to reach huggingface.co "
+            "once, or to have the model in its Hugging Face cache."
+        ) from error
+    try:
+        with torch.no_grad():
+            model.eval()(torch.zeros(1, 1, network.image_size, network.image_size))
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(
+            f"{network.backbone} cannot take images of {network.image_size} px ({error}). "
+            "Set network.image_size to a size that it was made for, such as 224."
+        ) from None
+    return Stored(arrays=model.weights(trained=True) | model.weights(trained=False))
+
+
+class ServerModel:
+    def __init__(self, study: StudyConfig, first: Arrays, pool: Pool) -> None:
+        self.study = study
+        self.network = Classifier(study.network, len(study.classes)).to(best_device())
+        self.network.load(first)
+        self.parameters = {name for name, value in self.network.named_parameters() if value.requires_grad}
+        self._pool = Examples(ImageSet.synthetic(pool.arrays), self.network) if pool.size else None
+
+    def synthetic_step(self, weights: Arrays, round_index: int) -> tuple[Arrays, int]:
+        """The weights after training on pool images, and the number of optimiser steps taken."""
+        study, rates = self.study, server_rates(self.study, round_index)
+        if self._pool is None or not rates:
+            return weights, 0
+        self.network.load(weights)
+        seed = derive_seed(study.seed, "synthetic step", round_index)
+        train(self.network, server_batches(self._pool, study), rates, study.training, seed=seed)
+        stepped = self.network.weights(trained=True)
+        problem = weights_problem(
+            stepped, weights, parameters=self.parameters, rates=rates, config=study.training
+        )
+        if problem:
+            raise StudyStopped(
+                "failed",
+                f"The result of the server's synthetic step in round {round_index + 1} {problem}. "
+                "Start a new study with a lower synthetic.step_rate.",
+            )
+        return stepped, len(rates)

@@ -1,0 +1,160 @@
+"""Who is in a study, with which data: the check before round one, and every later question to the sites."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, Literal, TypeVar
+
+from fedward import __version__
+from fedward.core.faults import Fault
+from fedward.core.messages import Answer, Check, Failure, Federation, Reply, Request, Status, Store
+from fedward.core.packing import Arrays, digest
+from fedward.core.progress import StudyStopped
+from fedward.core.settings import Settings
+from fedward.core.storage import read_json, write_json
+from fedward.core.study import StudyConfig
+
+A = TypeVar("A", bound=Answer)
+# Starting Python and receiving frozen weights take time that a short round's deadline does not allow for.
+MIN_SETUP_DEADLINE = 300.0
+
+
+class Member(Settings):
+    cohort: str
+    image_count: int
+
+
+class Enrolment(Settings):
+    """study.json: what the checkpoints beside it belong to."""
+
+    format_version: Literal[1] = 1
+    study: StudyConfig
+    members: dict[str, Member]
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(self.model_dump_json(exclude={"study": {"federation"}}).encode()).hexdigest()
+
+    def refuse_other_cohorts(self, found: dict[str, Member]) -> None:
+        changes = [
+            f"the cohort at {site} differs in its images, labels or patients "
+            f"({self.members[site].image_count} training images before, {member.image_count} now)"
+            for site, member in found.items()
+            if member != self.members[site]
+        ]
+        self.study.refuse(changes)
+
+
+@dataclass(frozen=True)
+class Answers(Generic[A]):
+    """Both in the order of the sites' names."""
+
+    given: dict[str, A]
+    missed: dict[str, str]
+    may_pass: int  # how many of the missed could answer if the study were submitted again
+
+    def require(self, count: int, what: str) -> None:
+        if len(self.given) < count:
+            lines = "".join(f"\n  {site} {reason}" for site, reason in self.missed.items())
+            outcome: Literal["interrupted", "failed"]
+            outcome = "interrupted" if len(self.given) + self.may_pass >= count else "failed"
+            raise StudyStopped(outcome, f"{what} needs {count} sites, and has {len(self.given)}:{lines}")
+
+
+def sort_replies(replies: dict[str, Reply], kind: type[A], vet: Callable[[str, A], str | None]) -> Answers[A]:
+    given, missed, may_pass = {}, {}, 0
+    for site, reply in sorted(replies.items()):
+        if isinstance(reply, Failure):
+            missed[site] = " Also, it ".join(fault.explanation for fault in reply.faults)
+            may_pass += all(fault.may_pass for fault in reply.faults)
+        elif not isinstance(reply, kind):
+            missed[site] = Fault.GARBLED.explanation
+        elif reply.version != __version__:
+            missed[site] = Fault.VERSION.explanation
+        elif problem := vet(site, reply):
+            missed[site] = problem
+        else:
+            given[site] = reply
+    return Answers(given, missed, may_pass)
+
+
+def read_enrolment(folder: Path, study: StudyConfig, sites: Sequence[str]) -> Enrolment | None:
+    """The study that `folder` already holds, if any. Refuses a different one.
+
+    Until a round is done there is nothing to lose, so a mistake can be mended in place.
+    """
+    path = folder / "study.json"
+    if not (any(folder.glob("checkpoints/round-*")) or (folder / "model").exists()) or not path.exists():
+        return None
+    earlier = Enrolment.model_validate(read_json(path, format_version=1))
+    changes = study.differences(earlier.study)
+    if sorted(sites) != sorted(earlier.members):
+        changes.append(f"the sites were {', '.join(sorted(earlier.members))}, now {', '.join(sorted(sites))}")
+    study.refuse(changes)
+    return earlier
+
+
+class Roster:
+    """Checks every site on creation. A new study needs them all; a resumed one goes on with a quorum."""
+
+    def __init__(self, federation: Federation, study: StudyConfig, folder: Path) -> None:
+        self.federation, self.study = federation, study
+        self.quorum = study.federation.sites_needed(len(federation.sites))
+        if self.quorum > len(federation.sites):
+            message = (
+                f"federation.quorum is {self.quorum}, with only {len(federation.sites)} sites. Lower it."
+            )
+            raise StudyStopped("refused", message)
+        earlier = read_enrolment(folder, study, federation.sites)
+        self._setup_deadline = max(study.federation.deadline, MIN_SETUP_DEADLINE)
+        replies = federation.ask(Check(study=study), sites=federation.sites, deadline=MIN_SETUP_DEADLINE)
+        self.checked = sort_replies(replies, Status, lambda site, status: self._size_problem(status, replies))
+        found = {s: Member(cohort=r.cohort, image_count=r.image_count) for s, r in self.checked.given.items()}
+        self.enrolment = earlier or Enrolment(study=study, members=found)
+        self.members = self.enrolment.members
+        if earlier is None:
+            self.checked.require(len(federation.sites), "The check before round one")
+            write_json(folder / "study.json", self.enrolment.model_dump(mode="json"))
+        self.enrolment.refuse_other_cohorts(found)
+
+    def _size_problem(self, status: Status, replies: dict[str, Reply]) -> str | None:
+        others = [r.image_count for r in replies.values() if isinstance(r, Status) and r is not status]
+        ratio = self.study.federation.max_size_ratio
+        if len(others) == len(replies) - 1 > 0 and status.image_count > ratio * sum(others):
+            return (
+                f"claims {status.image_count} training images, over {ratio:g} times all other sites together. "
+                "If that is true, raise federation.max_size_ratio."
+            )
+        return None
+
+    def ask(
+        self,
+        request: Request,
+        kind: type[A],
+        *,
+        vet: Callable[[str, A], str | None] = lambda site, answer: None,
+        sites: Sequence[str] | None = None,
+        deadline: float | None = None,
+    ) -> Answers[A]:
+        def vet_all(site: str, answer: A) -> str | None:
+            if answer.cohort != self.members[site].cohort:
+                return "changed its cohort during the study. Restore its data, or start a new study."
+            return vet(site, answer)
+
+        replies = self.federation.ask(
+            request,
+            sites=self.federation.sites if sites is None else sites,
+            deadline=deadline or self.study.federation.deadline,
+        )
+        return sort_replies(replies, kind, vet_all)
+
+    def share(self, arrays: Arrays) -> str:
+        """Send arrays to the sites that do not hold them, and return the digest that names them."""
+        name = digest(arrays)
+        held = {site for site, status in self.checked.given.items() if name in status.stored}
+        if lacking := [site for site in self.federation.sites if site not in held]:
+            request = Store(study=self.study, arrays=arrays)
+            answers = self.ask(request, Status, sites=lacking, deadline=self._setup_deadline)
+            answers.require(self.quorum - len(held), "Sending the weights and the pool")
+        return name

@@ -1,0 +1,77 @@
+"""Runs a site in a subprocess, which can crash or be ended without taking FLARE's process with it."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import fedward
+from fedward.core.faults import Fault, SiteFault
+from fedward.core.messages import failure
+from fedward.core.packing import pack
+
+
+class Supervisor:
+    def __init__(self, name: str, folder: Path, *, turn_lock: Path | None = None) -> None:
+        self._name, self._folder, self._turn_lock = name, folder, turn_lock
+        self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
+
+    def handle(self, request: bytes, *, give_up: Callable[[], bool]) -> bytes:
+        """The site's packed reply. A worker that dies is replaced once; `give_up` ends it."""
+        for _ in range(2):
+            try:
+                connection = self._worker[1] if self._worker else self._start(give_up)
+                connection.send_bytes(request)
+                return _receive(connection, give_up)
+            except SiteFault as error:
+                self.stop()
+                return pack(failure(error.fault))
+            except (EOFError, OSError):
+                self.stop()
+        return pack(failure(Fault.CRASHED))
+
+    def stop(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            worker[0].kill()
+            worker[0].wait()
+
+    def _start(self, give_up: Callable[[], bool]) -> Connection:
+        if not self._folder.is_dir():
+            raise SiteFault(Fault.NO_CONFIG)
+        ours, theirs = socket.socketpair()
+        arguments = [self._name, self._folder, theirs.fileno(), os.getpid(), self._turn_lock or ""]
+        # The worker must import this very copy of fedward, which may be one shipped with the job.
+        paths = [
+            str(Path(fedward.__file__).parent.parent),
+            *os.environ.get("PYTHONPATH", "").split(os.pathsep),
+        ]
+        # Its output may name patients, so it goes to the site folder and never to FLARE's logs.
+        with ours, theirs, (self._folder / "site.log").open("ab") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "fedward.site.worker", *map(str, arguments)],
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, paths)), "HF_HUB_OFFLINE": "1"},
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+            connection = Connection(ours.detach())
+        self._worker = process, connection
+        try:
+            _receive(connection, give_up)
+        except EOFError:
+            if process.wait() > 0:  # it ended by itself, not by a signal
+                raise SiteFault(Fault.CANNOT_START) from None
+            raise
+        return connection
+
+
+def _receive(connection: Connection, give_up: Callable[[], bool]) -> bytes:
+    while not connection.poll(0.2):
+        if give_up():
+            raise SiteFault(Fault.LATE)
+    return connection.recv_bytes()

@@ -1,0 +1,37 @@
+"""The process in which a site works: `python -m fedward.site.worker NAME FOLDER SOCKET PARENT [LOCK]`."""
+
+import os
+import sys
+import threading
+import time
+from contextlib import AbstractContextManager, nullcontext, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from filelock import FileLock
+
+
+def _end_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def main(name: str, folder: str, socket: str, parent: str, lock: str | None = None) -> None:
+    threading.Thread(target=_end_with_parent, args=(int(parent),), daemon=True).start()
+    from fedward.site.site import Site  # slow, so only once the watch is running
+
+    site, connection = Site(name, Path(folder)), Connection(int(socket))
+    # Sites that share a machine take turns with all its cores, which suits sites of any size.
+    turn: AbstractContextManager[object] = FileLock(lock) if lock else nullcontext()
+    connection.send_bytes(b"ready")
+    with suppress(EOFError):
+        while True:
+            request = connection.recv_bytes()
+            with turn:
+                reply = site.handle(request)
+            connection.send_bytes(reply)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

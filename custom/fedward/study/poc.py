@@ -1,0 +1,41 @@
+"""A standing POC's project and data."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from fedward.core.progress import Progress, Report
+from fedward.core.settings import read_yaml
+from fedward.core.study import StudyConfig
+from fedward.flare.job import check_site_names
+from fedward.flare.poc import free_port, loopback_project, poc_up
+from fedward.flare.provision import participants
+from fedward.study.demo import phantom_hospitals
+from fedward.study.sites import prepare_sites
+
+# As in a stock POC, and in the jobs under jobs/.
+DEFAULT_SITES = ("site-1", "site-2", "site-3")
+
+
+def start(
+    workspace: Path,
+    given: Mapping[str, Path],
+    study: StudyConfig,
+    *,
+    report: Report,
+    warn: Callable[[str], None],
+) -> Path:
+    """Return the admin kit. Sites that are given replace those of the project file."""
+    check_site_names(list(given))
+    project_file, folder = workspace / "project.yml", workspace / "run"
+    project = (
+        read_yaml(project_file)
+        if project_file.exists()
+        else loopback_project(DEFAULT_SITES, port=free_port())
+    )
+    names = [name for name, role in participants(project, project_file).items() if role == "client"]
+    if given:
+        others = [entry for entry in project["participants"] if entry["type"] != "client"]
+        project["participants"] = others + [{"name": name, "type": "client", "org": "poc"} for name in given]
+    sites = prepare_sites(given or phantom_hospitals(folder / "phantoms", names), study, folder, report, warn)
+    report(Progress(stage="Starting FLARE"))
+    return poc_up(project, sites, folder)
