@@ -1,5 +1,7 @@
 """`fedward site`: what a hospital runs on its own data."""
 
+import io
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -96,6 +98,8 @@ def preview(
 
 
 def _print_summary(summary: "CheckSummary") -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a hospital's words may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     for role, choice in summary.choices.items():
         typer.echo(f"{role}: {choice}")
     rows = [["", *summary.counts["train"], "patients"]]

@@ -81,7 +81,7 @@ class Cache:
     def _fill(
         self, root: Path, jobs: Sequence[Job], stamps: dict[str, str], on_done: Callable[[int], None]
     ) -> None:
-        self.folder.mkdir(exist_ok=True, mode=0o700)
+        self.folder.mkdir(exist_ok=True)
         self._file.touch()
         saved = time.monotonic()
         with self._file.open("r+b") as file:

@@ -117,8 +117,8 @@ def open_site_data(site_dir: Path, *, classes: Sequence[str], split: SplitConfig
     wanted = {fold(name) for name in classes}
     if len(wanted) < len(classes) or not wanted <= {fold(name) for name in config.classes}:
         raise ClassMismatch(
-            f"The study's classes are {some(list(classes))}, and the site's are {some(list(config.classes))}. "
-            ""
+            f"The study's classes are {some(list(classes))}, "
+            f"and the site's are {some(list(config.classes))}. "
             f"List the study's classes in site.yaml. {_RUN_CHECK}"
         )
     checked, cache = read_cached(site_dir / CHECKED_FILE), Cache(site_dir)

@@ -23,7 +23,7 @@ _REGION_SCANS = (0, 1, 2)  # Region Data Type: unspecified, tissue, colour flow;
 def read_dicom(path: Path) -> Picture:
     header = pydicom.dcmread(path, force=True, defer_size="256 KB")
     if not any(name in header for name in _PIXEL_ELEMENTS):
-        raise BadPicture("this DICOM file holds no picture (a report, or a file that was cut short)")
+        raise BadPicture("this DICOM file holds no picture (it is a report, or was cut short)")
     if not (header.get("Rows") and header.get("Columns")):
         raise BadPicture("its header does not give the picture's size")
     check_size(header.Columns, header.Rows)

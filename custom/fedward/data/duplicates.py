@@ -13,6 +13,7 @@ import loky
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
+from threadpoolctl import threadpool_limits
 
 from fedward.data.pixels import Grey, resize
 
@@ -42,12 +43,17 @@ def near_copies(count: int, plane: Callable[[int], Grey]) -> list[Pair]:
         textures[rows], outlines[:, rows] = _texture(small), _outline(small)
         trimmed[:, rows] = _outline(_filtered(small, _zoom(_ZOOMS[-1])))
 
-    with ThreadPoolExecutor(loky.cpu_count()) as pool:
-        list(pool.map(describe, _batches(count)))
+    def compare(rows: range) -> tuple[NDArray[np.intp], Floats]:
         ranks = [*range(_CANDIDATES - 1), *_LOOK_ALIKE_RANKS]
-        others, mirrored = np.dstack([_matches(trimmed, outlines, [0]), _matches(outlines, outlines, ranks)])
-        scores = pool.map(lambda rows: _scores(textures, rows, others[rows], mirrored[rows]), _batches(count))
-        return _outstanding(others, np.concatenate(list(scores)))
+        found = [_matches(trimmed, outlines, [0], rows), _matches(outlines, outlines, ranks, rows)]
+        others, mirrored = np.dstack(found)
+        return others, _scores(textures, rows, others, mirrored)
+
+    # BLAS's own threads would only fight these for the cores.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(loky.cpu_count()) as pool:
+        list(pool.map(describe, _batches(count)))
+        others, scores = zip(*pool.map(compare, _batches(count)), strict=True)
+    return _outstanding(np.concatenate(others), np.concatenate(scores))
 
 
 def _batches(count: int) -> Iterator[range]:
@@ -106,12 +112,8 @@ def _texture(small: Floats) -> NDArray[np.int8]:
     return np.clip(np.rint(texture * (_SIDE * 16)), -127, 127).astype(np.int8)
 
 
-def _matches(queries: Floats, outlines: Floats, ranks: list[int]) -> NDArray[np.intp]:
-    """(2, N, ranks): each picture's matches of these ranks among the others, and whether each is mirrored."""
-    return np.hstack([_match_rows(queries, outlines, ranks, rows) for rows in _batches(outlines.shape[1])])
-
-
-def _match_rows(queries: Floats, outlines: Floats, ranks: list[int], rows: range) -> NDArray[np.intp]:
+def _matches(queries: Floats, outlines: Floats, ranks: list[int], rows: range) -> NDArray[np.intp]:
+    """(2, rows, ranks): the matches of these ranks among the other pictures, and whether each is mirrored."""
     (own_even, own_odd), (even, odd) = queries[:, rows], outlines
     count, here = len(even), np.arange(len(rows))
     width = -(-count // _BUCKETS)

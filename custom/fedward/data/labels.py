@@ -8,7 +8,7 @@ from pathlib import Path
 from fedward.core.errors import InputError
 from fedward.data.config import FROM_FOLDERS, SiteConfig
 from fedward.data.masks import pair_masks
-from fedward.data.names import FileIndex
+from fedward.data.names import FileIndex, namesakes
 from fedward.data.scan import Export
 from fedward.data.sheets import Row, read_sheets
 from fedward.data.table import Columns, Table, choose_table
@@ -127,15 +127,9 @@ def _label_by_table(
     if columns.label is not None:
         for item in items.values():
             item.labels = []
-    matched = []
-    for row in table.rows:
-        found = files.find(row.cell(columns.image))
-        if len(found) == 1:
-            _apply_row(items[found[0]], row, columns, config)
-            matched.append((items[found[0]], row))
-        else:
-            reason = f"fits {len(found)} files; add the folder to its name" if found else "names no image"
-            labelling.unmatched_rows.append((row.number, row.cell(columns.image), reason))
+    matched = _match_rows(labelling, table.rows, columns.image, files)
+    for item, row in matched:
+        _apply_row(item, row, columns, config)
     if columns.masks:
         _masks_by_table(labelling, matched, columns, FileIndex(export.images))
     for path, item in items.items():
@@ -148,6 +142,23 @@ def _label_by_table(
         if at is not None:
             labelling.choices[role] = f"column {table.names[at]!r}"
     labelling.choices.setdefault("Labels", "folder names")
+
+
+def _match_rows(
+    labelling: Labelling, rows: list[Row], column: int, files: FileIndex
+) -> list[tuple[Item, Row]]:
+    found = {row.cell(column): files.find(row.cell(column)) for row in rows}
+    single = [(cell, paths[0]) for cell, paths in found.items() if len(paths) == 1]
+    found |= {cell: [] for cell in namesakes(single, found, labelling.items)}
+    matched = []
+    for row in rows:
+        paths = found[row.cell(column)]
+        if len(paths) == 1:
+            matched.append((labelling.items[paths[0]], row))
+        else:
+            reason = f"fits {len(paths)} files; add the folder to its name" if paths else "names no image"
+            labelling.unmatched_rows.append((row.number, row.cell(column), reason))
+    return matched
 
 
 def _no_class_column(table: Table, config: SiteConfig) -> str:

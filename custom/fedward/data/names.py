@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from fedward.data.scan import IMAGE_SUFFIXES
 from fedward.data.words import fold
@@ -19,6 +19,28 @@ def is_number(text: str) -> bool:
 
 def _parts(path: str) -> list[str]:
     return [part for part in re.split(r"[\\/]", fold(path)) if part not in ("", ".", "..")]
+
+
+def namesakes(matches: Sequence[tuple[str, str]], cells: Iterable[str], paths: Iterable[str]) -> set[str]:
+    """The cells, among (cell, path) matches, that mean a missing file of the same name in another folder.
+
+    A folder that differs is otherwise taken for one that was renamed since the table was made.
+    """
+    doubtful = {}
+    for cell, path in matches:
+        written, actual = _parts(cell), _parts(path)
+        if len(written) > 1 and len(actual) > 1 and written[-2] != actual[-2]:
+            doubtful[cell] = written
+    if not doubtful:
+        return set()
+    folders = {folder for path in paths for folder in _parts(path)[-2:-1]}
+    places: dict[str, set[str]] = defaultdict(set)
+    for parts in map(_parts, cells):
+        if len(parts) > 1:
+            places[stem(parts[-1])].add(parts[-2])
+    return {
+        cell for cell, parts in doubtful.items() if parts[-2] in folders or len(places[stem(parts[-1])]) > 1
+    }
 
 
 class FileIndex:

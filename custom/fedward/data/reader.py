@@ -82,7 +82,8 @@ def _is_dicom(head: bytes) -> bool:
 
 
 def _open_upright(path: Path) -> Image.Image:
-    with Image.open(path, formats=_FORMATS) as image:
+    # Given a path, Pillow maps a plain TIFF into memory, and scrambles it if a tag says that it is turned.
+    with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
         check_size(*image.size)
         return ImageOps.exif_transpose(image)
 

@@ -69,9 +69,9 @@ def _about_exclusions(entries: Sequence[Entry]) -> Iterator[str]:
         if paths := [entry.item.path for entry in entries if entry.fault == fault]:
             yield f"Excluded {_images(len(paths))} ({some(paths, limit=2)}) {cause_and_remedy}"
     if outside := Counter(entry.label for entry in entries if entry.fault == OUTSIDE):
+        words = some([word for word, _ in outside.most_common()])
         yield (
-            f"Excluded {_images(outside.total())} labelled {some([word for word, _ in outside.most_common()])}, "
-            "outside the study's classes. "
+            f"Excluded {_images(outside.total())} labelled {words}, outside the study's classes. "
             "If a word means one of them, add it to 'label_map' in site.yaml."
         )
 
@@ -110,8 +110,8 @@ def _about_splits(used: Sequence[Entry], classes: Sequence[str], moved: int) -> 
     largest = max(Counter(entry.group for entry in used).values(), default=0)
     if largest > max(len(used) / 2, 1):
         yield (
-            f"One patient, with duplicates joined, has {largest:,} of the {len(used):,} images. If the export "
-            "gave many patients one id, give the real ones with --patient-column or --patient-pattern."
+            f"One patient, with duplicates joined, has {largest:,} of the {len(used):,} images. "
+            "If many patients were given one id, give the real ones with --patient-column or --patient-pattern."
         )
     if nameless := sum(not entry.patients for entry in used):
         yield (
@@ -122,9 +122,10 @@ def _about_splits(used: Sequence[Entry], classes: Sequence[str], moved: int) -> 
     for split in SPLITS:
         few = [f"{groups[split, name]} {name}" for name in classes if groups[split, name] < MIN_GROUPS]
         if few and used:
+            purpose = "learn from" if split == "train" else "measure anything"
             yield (
-                f"The {split} split is too small to {'learn from' if split == 'train' else 'measure anything'} "
-                f"(patients: {', '.join(few)}). Add patients until it has {MIN_GROUPS} or more of each class."
+                f"The {split} split is too small to {purpose} (patients: {', '.join(few)}). "
+                f"Add patients until it has {MIN_GROUPS} or more of each class."
             )
 
 
