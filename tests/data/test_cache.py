@@ -1,11 +1,15 @@
 import os
+import subprocess
+import sys
 
 import numpy as np
+import psutil
 import pytest
 
-from data.exports import class_folders, save, speckle
+from data.exports import CLASSES, class_folders, save, speckle
 from fedward.data import decoding
 from fedward.data.cache import Cache
+from fedward.data.intake import check_site, init_site
 from fedward.data.reader import network_input
 
 
@@ -83,3 +87,20 @@ def test_a_file_that_kills_its_decoder_costs_only_itself(data, monkeypatch):
     jobs = [(f"benign/p0{number}_a.png", []) for number in (0, 2, 4)]
     errors = [decoded.error for decoded, _ in decoding.decode_all(data, jobs)]
     assert errors == ["", "it is damaged, and crashed the decoder", ""]
+
+
+def test_a_killed_check_leaves_no_worker_and_the_next_one_finishes(data):
+    site = data.parent / "site"
+    init_site(site, data, classes=CLASSES)
+    code = (
+        "import pathlib, sys; from fedward.data.intake import check_site;"
+        "check_site(pathlib.Path(sys.argv[1]), on_progress=lambda done, _: done == 5 and input('paused\\n'))"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", code, site], **pipes) as check:
+        assert check.stdout.readline() == b"paused\n"
+        workers = psutil.Process(check.pid).children()
+        check.kill()
+    left = psutil.wait_procs(workers, timeout=10)[1]
+    assert workers and all(worker.status() == psutil.STATUS_ZOMBIE for worker in left)
+    assert check_site(site).counts["train"] == {"benign": 3, "malignant": 3}

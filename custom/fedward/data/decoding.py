@@ -1,5 +1,9 @@
 """Decodes images with their masks on all cores, in processes that a damaged file may crash."""
 
+import os
+import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -84,7 +88,20 @@ def decode_all(root: Path, jobs: Sequence[Job]) -> Iterator[Result]:
 
 
 def _submit(root: Path, jobs: Sequence[Job]) -> Future[list[Result]]:
-    return loky.get_reusable_executor(timeout=5).submit(_decode_batch, root, jobs)
+    workers = loky.get_reusable_executor(timeout=5, initializer=_follow_parent, initargs=(os.getpid(),))
+    return workers.submit(_decode_batch, root, jobs)
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it: a worker would wait for ever on a killed one's pipe."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _decode_alone(root: Path, job: Job) -> Result:

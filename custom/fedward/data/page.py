@@ -39,16 +39,6 @@ def write_page(
 ) -> None:
     entries = cohort.entries
     used = [entry for entry in entries if entry.split != EXCLUDED]
-    unused_masks = dict.fromkeys(labelling.lone_masks, "a mask that belongs to no one image")
-    for entry in entries:
-        unused_masks |= {
-            mask: f"a mask that is not used: {why}" for mask, why in entry.decoded.mask_errors.items()
-        }
-    table = labelling.table.sheet.path if labelling.table else None
-    tables = {
-        name: "the label table" if export.root / name == table else "a table that is not used"
-        for name in export.tables
-    }
     pairs = [(entries[a], entries[b], score) for a, b, score in cohort.copies]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fedward.data"), autoescape=True, undefined=jinja2.StrictUndefined
@@ -63,7 +53,7 @@ def write_page(
         used=used,
         excluded=sorted((it for it in entries if it.split == EXCLUDED), key=lambda it: it.fault),
         mask_count=len(export.images) - len(entries),
-        other_files=unused_masks | tables | export.others,
+        other_files=_other_files(entries, labelling, export),
         sheets=_contact_sheets(used, summary),
         subgroups=_subgroup_counts(used),
         pairs=sorted(
@@ -75,6 +65,20 @@ def write_page(
         picture=remember(lambda pixels, mask, size: _data_url(cache, pixels, mask, size)),
     )
     write_bytes(path, page.encode(errors="backslashreplace"))
+
+
+def _other_files(entries: Sequence[Entry], labelling: Labelling, export: Export) -> dict[str, str]:
+    unused_masks = dict.fromkeys(labelling.lone_masks, "a mask that belongs to no one image")
+    for entry in entries:
+        unused_masks |= {
+            mask: f"a mask that is not used: {why}" for mask, why in entry.decoded.mask_errors.items()
+        }
+    table = labelling.table.sheet.path if labelling.table else None
+    tables = {
+        name: "the label table" if export.root / name == table else "a table that is not used"
+        for name in export.tables
+    }
+    return unused_masks | tables | export.others
 
 
 def _contact_sheets(used: Sequence[Entry], summary: CheckSummary) -> dict[str, list[Entry]]:
