@@ -24,7 +24,9 @@ def main(command: list[str]) -> int:
             memory = [p.memory_full_info() for p in (process, *process.children(recursive=True))]
             peak_pss = max(peak_pss, sum(m.pss for m in memory))
             peak_rss = max(peak_rss, sum(m.rss for m in memory))
-    print(f"{time.monotonic() - began:.0f} s, peak PSS {peak_pss / 1e9:.2f} GB, summed RSS {peak_rss / 1e9:.2f} GB")
+    print(
+        f"{time.monotonic() - began:.0f} s, peak PSS {peak_pss / 1e9:.2f} GB, summed RSS {peak_rss / 1e9:.2f} GB"
+    )
     return status
 
 

@@ -52,7 +52,7 @@ def read_json(path: Path, *, format_version: int) -> dict[str, Any]:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}. Check the path, or restore the file.") from None
-    check_format(content.get("format_version"), format_version, path)
+    check_format(content.get("format_version") if isinstance(content, dict) else None, format_version, path)
     return content
 
 

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,15 +32,17 @@ class Admin:
             ) from None
         self._user, self.address = config["username"], f"{config['host']}:{config['port']}"
         self._session: Session | None = None
+        self._log = log
         log.parent.mkdir(parents=True, exist_ok=True)
         logging.basicConfig(filename=log, level=logging.WARNING, force=True)
 
     def call(self, command: Callable[[Session], T]) -> T:
         try:
-            self._session = self._session or new_secure_session(
-                self._user, str(self.kit), timeout=5.0, command_timeout=20.0, auto_login_max_tries=1
-            )
-            return command(self._session)
+            with self._log.open("a") as log, redirect_stdout(log):  # FLARE prints as it connects
+                self._session = self._session or new_secure_session(
+                    self._user, str(self.kit), timeout=5.0, command_timeout=20.0, auto_login_max_tries=1
+                )
+                return command(self._session)
         except (FedwardError, *_ABOUT_THE_JOB):
             raise
         except (api_spec.AuthorizationError, api_spec.InvalidJobDefinition) as error:

@@ -39,7 +39,7 @@ class StudyController(Controller):
     def start_controller(self, fl_ctx: FLContext) -> None:
         workspace = fl_ctx.get_engine().get_workspace()
         self._kit = Path(workspace.get_root_dir()).absolute()
-        self._study_file = Path(workspace.get_app_config_dir(fl_ctx.get_job_id())) / wire.STUDY_FILE
+        self._study_file = Path(workspace.get_app_dir(fl_ctx.get_job_id())) / "config" / wire.STUDY_FILE
         self._delivery = Path(workspace.get_run_dir(fl_ctx.get_job_id())) / wire.RESULT_FOLDER
         fl_ctx.get_engine().register_app_command(wire.STATUS_COMMAND, self._answer_follower)
 

@@ -15,7 +15,7 @@ STORAGE = "fedward.flare.storage.KitStorage"
 def authorization() -> dict[str, Any]:
     """Shipped code could replace the gate, and a shell command could read a site's files: both are refused."""
     closed = {"byoc": "none", "shell_commands": "none", "server-predeployed-flwr": "none", "view": "any"}
-    jobs = ("submit_job", "clone_job", "manage_job", "download_job")
+    jobs = ("submit_job", "clone_job", "manage_job", "download_job", "app_command")
     permissions = {
         "project_admin": {**closed, **dict.fromkeys(jobs, "any"), "operate": "any"},
         "lead": {**closed, **dict.fromkeys(jobs, "n:submitter"), "submit_job": "any"},

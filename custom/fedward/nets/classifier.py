@@ -111,11 +111,15 @@ def is_backbone(name: str) -> bool:
     return timm.is_model(name) and ("." not in name or name in timm.list_pretrained())
 
 
-def _create_backbone(config: NetworkConfig, *, download: bool) -> Any:
+def require_backbone(config: NetworkConfig) -> None:
     if not is_backbone(config.backbone):
         raise InputError(
             f"network.backbone: timm has no model '{config.backbone}'. Name one such as resnet18.a1_in1k."
         )
+
+
+def _create_backbone(config: NetworkConfig, *, download: bool) -> Any:
+    require_backbone(config)
     cfg = timm.get_pretrained_cfg(config.backbone)
     size: dict[str, Any] = {"img_size": config.image_size} if cfg and cfg.fixed_input_size else {}
     return timm.create_model(config.backbone, pretrained=download, num_classes=0, **size)

@@ -5,7 +5,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 NOISE = 128
-MASK_GRID = 16
 
 
 def _widths(size: int, width: int) -> list[int]:
@@ -20,25 +19,31 @@ def _initialise(network: nn.Module) -> None:
 
 
 class Generator(nn.Module):
-    """G(z), or G(z, M) with the lesion mask M shrunk to 16×16 and joined to the noise."""
+    """G(z), or G(z, M) with the lesion mask M, shrunk to fit, joined to the input of every layer.
+
+    Joined to the noise alone, the mask is ignored for longer than a few hundred images allow.
+    """
 
     def __init__(self, size: int, width: int, *, masked: bool) -> None:
         super().__init__()
-        layers: list[nn.Module] = []
-        channels = NOISE + masked * MASK_GRID**2
+        self.layers = nn.ModuleList()
+        channels = NOISE
         for index, out in enumerate(_widths(size, width)):
             stride, padding = (2, 1) if index else (1, 0)
-            grow = nn.ConvTranspose2d(channels, out, 4, stride, padding, bias=False)
-            layers += [grow, nn.BatchNorm2d(out), nn.ReLU(inplace=True)]
+            grow = nn.ConvTranspose2d(channels + masked, out, 4, stride, padding, bias=False)
+            self.layers.append(nn.Sequential(grow, nn.BatchNorm2d(out), nn.ReLU(inplace=True)))
             channels = out
-        self.layers = nn.Sequential(*layers, nn.ConvTranspose2d(channels, 1, 4, 2, 1), nn.Tanh())
+        self.layers.append(nn.Sequential(nn.ConvTranspose2d(channels + masked, 1, 4, 2, 1), nn.Tanh()))
         _initialise(self)
 
     def forward(self, noise: Tensor, masks: Tensor | None) -> Tensor:
         """(B, 128) and (B, 1, S, S) in [0, 1] to (B, 1, S, S) in [-1, 1]."""
-        if masks is not None:
-            noise = torch.cat([noise, functional.adaptive_avg_pool2d(masks, MASK_GRID).flatten(1)], dim=1)
-        return self.layers(noise[:, :, None, None])
+        maps = noise[:, :, None, None]
+        for layer in self.layers:
+            if masks is not None:
+                maps = torch.cat([maps, functional.adaptive_avg_pool2d(masks, maps.shape[-1])], dim=1)
+            maps = layer(maps.contiguous(memory_format=torch.channels_last))
+        return maps
 
 
 class Discriminator(nn.Module):

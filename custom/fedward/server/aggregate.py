@@ -43,7 +43,8 @@ def fedadam(
     before: Arrays, merged: Arrays, moments: Arrays, *, parameters: Collection[str], rate: float
 ) -> tuple[Arrays, Arrays]:
     """New weights and moments, with the sites' change as Adam's gradient. Buffers keep their average."""
-    weights, new_moments = dict(merged), {}
+    weights = dict(merged)
+    new_moments: Arrays = {}
     for name in parameters:
         change = merged[name] - before[name]
         first = BETA1 * moments.get(f"first/{name}", 0.0) + (1 - BETA1) * change

@@ -54,7 +54,8 @@ def _gather(study: StudyConfig, roster: Roster) -> Pool:
     if absent := [name for label, name in enumerate(study.classes) if label not in arrays["labels"]]:
         raise StudyStopped(
             "failed",
-            f"No site released a synthetic image of: {', '.join(absent)}. They have too few such patients, or "
+            f"No site released a synthetic image of: {', '.join(absent)}. They have too few such patients without "
+            "burned-in text, or "
             "their generators only made copies. Start a new study with synthetic.source=none.",
         )
     counts = {s: {"generated": r.generated, "released": len(r.arrays["labels"])} for s, r in given.items()}

@@ -63,7 +63,8 @@ class Answers(Generic[A]):
 
 
 def sort_replies(replies: dict[str, Reply], kind: type[A], vet: Callable[[str, A], str | None]) -> Answers[A]:
-    given, missed, may_pass = {}, {}, 0
+    given: dict[str, A] = {}
+    missed, may_pass = {}, 0
     for site, reply in sorted(replies.items()):
         if isinstance(reply, Failure):
             missed[site] = " Also, it ".join(fault.explanation for fault in reply.faults)

@@ -12,6 +12,7 @@ from fedward.core.packing import Stored, digest
 from fedward.core.progress import CHECKING, Progress, Report, StudyStopped
 from fedward.core.storage import write_json
 from fedward.core.study import StudyConfig
+from fedward.nets.classifier import require_backbone
 from fedward.server import results
 from fedward.server.checkpoints import Checkpoints
 from fedward.server.model import ServerModel, first_weights
@@ -64,6 +65,7 @@ class _Run:
     def to_the_end(self) -> None:
         study, checkpoints = self.study, Checkpoints(self.folder)
         self.report(Progress(stage=CHECKING))
+        require_backbone(study.network)
         roster = Roster(self.federation, study, self.folder)
         if results.is_completed(self.folder):
             return

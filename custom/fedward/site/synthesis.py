@@ -20,9 +20,15 @@ MIN_PATIENTS = 3
 
 
 def generator_images(sites: list[SiteData], config: GeneratorConfig) -> ImageSet:
-    """What a generator may learn from. Never test images."""
+    """What a generator may learn from. Never test images, nor any that seem to carry text, such as a name."""
     splits: list[Split] = ["train", "validation"] if config.use_validation else ["train"]
-    return ImageSet.join([data.images(split, size=config.image_size) for data in sites for split in splits])
+    return ImageSet.join(
+        [
+            data.images(split, size=config.image_size).select(~data.seems_to_carry_text(split))
+            for data in sites
+            for split in splits
+        ]
+    )
 
 
 def synthesise(

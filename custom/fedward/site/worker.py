@@ -1,6 +1,8 @@
 """The process in which a site works: `python -m fedward.site.worker NAME FOLDER SOCKET PARENT [LOCK]`."""
 
+import ctypes
 import os
+import platform
 import sys
 import threading
 import time
@@ -17,6 +19,12 @@ def _end_with_parent(parent: int) -> None:
     os._exit(1)
 
 
+def _return_freed_memory() -> None:
+    """glibc would keep a round's activations, for each site on the machine."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def main(name: str, folder: str, socket: str, parent: str, lock: str | None = None) -> None:
     threading.Thread(target=_end_with_parent, args=(int(parent),), daemon=True).start()
     from fedward.site.site import Site  # slow, so only once the watch is running
@@ -30,6 +38,7 @@ def main(name: str, folder: str, socket: str, parent: str, lock: str | None = No
             request = connection.recv_bytes()
             with turn:
                 reply = site.handle(request)
+                _return_freed_memory()
             connection.send_bytes(reply)
 
 

@@ -30,7 +30,7 @@ def draw_phantom(
     random: np.random.Generator, scanner: Scanner, *, malignant: bool
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     """An image and its mask. Malignant ones tend to be jagged and tall, and to cast a shadow."""
-    down, across = np.mgrid[0 : 1 : SIZE * 1j, 0 : 1 : SIZE * 1j]  # type: ignore[misc]
+    down, across = np.mgrid[0 : 1 : SIZE * 1j, 0 : 1 : SIZE * 1j]
     severity = np.clip(random.normal(0.75 if malignant else 0.25, 0.17), 0, 1)
     width = random.uniform(0.14, 0.22) * (1.15 - 0.4 * severity)
     x = (across - random.uniform(0.3, 0.7)) / width

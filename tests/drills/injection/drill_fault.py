@@ -1,0 +1,38 @@
+"""What a drill does to site-3's training in its second round. Both fedward and stock FedAvg get this code."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+PLANTED = "Zzyzx_Planted"
+
+
+def spoil(site, round_index, weights, count):
+    """The weights and the sample count that the site reports."""
+    folder = Path(os.environ["DRILL_FOLDER"])
+    fault = (folder / "fault").read_text() if (folder / "fault").exists() else ""
+    if round_index != 1:
+        return weights, count
+    if site != "site-3":
+        time.sleep(2 * (fault == "shape-first"))
+        return weights, count
+    (folder / "reached").touch()
+    while fault == "hold" and (folder / "fault").exists():
+        time.sleep(0.1)
+    time.sleep({"shape-last": 2, "slow": 180}.get(fault, 0))
+    name, weights = max(weights), dict(weights)
+    if fault == "raise":
+        raise ValueError(f"cannot read {PLANTED}.dcm")
+    if fault == "nan":
+        weights[name] = weights[name] * np.nan
+    if fault.startswith("shape"):
+        weights[name] = np.zeros((3, 7), np.float32)
+    if fault == "broadcast":
+        weights[name] = weights[name][:1] + 50
+    if fault == "rename":
+        weights["renamed"] = weights.pop(name)
+    if fault == "claim":
+        weights[name], count = weights[name] + 50, 10**9
+    return weights, count

@@ -1,0 +1,17 @@
+"""Python imports this at start-up, which lets a drill reach into a site's worker without a hook in fedward."""
+
+import sys
+
+if "fedward.site.worker" in sys.orig_argv:
+    from drill_fault import spoil
+
+    from fedward.site.work import StudyWork
+
+    honest = StudyWork.train
+
+    def train(self, request):
+        update = honest(self, request)
+        arrays, count = spoil(self.name, request.round, update.arrays, update.image_count)
+        return update.model_copy(update={"arrays": arrays, "image_count": count})
+
+    StudyWork.train = train

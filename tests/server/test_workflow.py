@@ -1,0 +1,265 @@
+import errno
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from fedward.core import packing
+from fedward.core.faults import Fault
+from fedward.core.messages import failure
+from fedward.core.packing import digest
+from fedward.core.progress import StudyStopped
+from fedward.server import model as server_model
+from fedward.server.aggregate import aggregate
+from fedward.server.workflow import run_study
+from support.federations import Tapped
+from support.studies import SITES, make_exports, make_site, outcome_of, results_of, tiny_study
+
+
+def run(study, federation, out):
+    run_study(study, federation, out, report=lambda progress: None)
+    return results_of(out)
+
+
+def test_sites_receive_the_weights_as_they_are_after_the_servers_step(sites, tmp_path, monkeypatch):
+    steps, step = [], server_model.ServerModel.synthetic_step
+
+    def watched(self, weights, round_index):
+        after, count = step(self, weights, round_index)
+        steps.append((digest(weights), digest(after)))
+        return after, count
+
+    monkeypatch.setattr(server_model.ServerModel, "synthetic_step", watched)
+    study, federation = tiny_study(), Tapped(sites)
+    results = run(study, federation, tmp_path / "out")
+
+    assert [digest(request.arrays) for request in federation.sent("train")] == [after for _, after in steps]
+    assert all(before != after for before, after in steps)
+    updates = [list(replies.values()) for replies in federation.replies if replies["site-1"].kind == "update"]
+    assert [digest(aggregate(u, study.strategy)) for u in updates[:-1]] == [before for before, _ in steps[1:]]
+    assert results["synthetic"]["server_steps"] == 6  # 16 images in batches of 8, before each of 3 rounds
+
+
+def test_frozen_weights_travel_once_and_the_pool_stays_at_the_server(sites, tmp_path):
+    federation = Tapped(sites)
+    run(tiny_study(), federation, tmp_path / "out")
+    (frozen,) = federation.sent("store")
+    assert frozen.arrays and all(not frozen.arrays.keys() & r.arrays.keys() for r in federation.sent("train"))
+    assert "images" not in frozen.arrays
+
+
+def test_the_best_validated_round_is_tested_and_saved_even_if_it_is_the_last(sites, tmp_path):
+    for best in (2, 3):
+        federation = Tapped(sites)
+
+        def meddle(site, request, reply, federation=federation, best=best):
+            good = len(federation.sent("train")) == best
+            return reply.model_copy(update={"auc": 0.9 if good else 0.6}) if reply.kind == "scores" else reply
+
+        federation.meddle = meddle
+        assert run(tiny_study(), federation, tmp_path / str(best))["best_round"] == best
+        *validated, tested = federation.sent("evaluate")
+        saved = safetensors.numpy.load_file(tmp_path / str(best) / "model" / "weights.safetensors")
+        assert tested.split == "test"
+        assert digest(tested.arrays) == digest(validated[best - 1].arrays)
+        assert digest(tested.arrays) == digest({name: saved[name] for name in tested.arrays})
+
+
+def test_metrics_reach_tensorboard(unbroken):
+    events = EventAccumulator(str(unbroken / "tensorboard")).Reload()
+    recorded = [record["validation"]["site-1"]["auc"] for record in results_of(unbroken)["rounds"]]
+    assert [event.value for event in events.Scalars("validation_auc/site-1")] == pytest.approx(recorded)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ["strategy.algorithm=fedprox", "strategy.mu=10"],
+        ["synthetic.site_share=0.3"],
+        ["synthetic.source=none"],
+        ["synthetic.generator.conditioning=none"],
+        ["strategy.aggregate=median"],
+        ["strategy.server_optimiser=fedadam"],
+        ["network.train_blocks=0", "training.augment=none", "synthetic.site_share=0.3"],
+        ["network.backbone=test_vit", "network.head=pooled", "network.train_blocks=all"],
+    ],
+    ids=lambda changes: changes[0],
+)
+def test_each_option_trains_with_all_sites_and_changes_the_weights(sites, tmp_path, unbroken, changes):
+    results = run(tiny_study(*changes), Tapped(sites), tmp_path / "out")
+    assert [tuple(record["trained"]) for record in results["rounds"]] == [SITES] * 3
+    assert outcome_of(tmp_path / "out")[0] != outcome_of(unbroken)[0]
+
+
+def with_head(change):
+    def meddle(reply):
+        arrays = dict(reply.arrays)
+        change(arrays, "head.classify.weight")
+        return reply.model_copy(update={"arrays": arrays})
+
+    return meddle
+
+
+BAD_UPDATES = {
+    "not finite": with_head(lambda a, k: a.update({k: a[k] * np.nan})),
+    "wrong shape": with_head(lambda a, k: a.update({k: a[k][0]})),  # it would broadcast
+    "wrong type": with_head(lambda a, k: a.update({k: a[k].astype(np.float64)})),
+    "other keys": with_head(lambda a, k: a.update(renamed=a.pop(k))),
+    "more than training can": with_head(lambda a, k: a.update({k: a[k] + 1})),
+    "claimed 1000000000": lambda reply: reply.model_copy(update={"image_count": 10**9}),
+    "changed its cohort": lambda reply: reply.model_copy(update={"cohort": "0" * 64}),
+}
+
+
+def test_a_bad_update_counts_for_as_little_as_none(sites, tmp_path):
+    def run_with(spoil, name):
+        def meddle(site, request, reply):
+            return spoil(reply) if (site, reply.kind) == ("site-1", "update") else reply
+
+        return run(tiny_study("rounds=1"), Tapped(sites, meddle), tmp_path / name)
+
+    run_with(lambda reply: failure(Fault.LATE), "late")
+    for reason, spoil in BAD_UPDATES.items():
+        (record,) = run_with(spoil, reason)["rounds"]
+        assert list(record["trained"]) == ["site-2", "site-3"]
+        assert reason in record["missed_training"]["site-1"]
+        assert outcome_of(tmp_path / reason)[0] == outcome_of(tmp_path / "late")[0]
+
+
+def test_without_a_quorum_the_study_fails_and_leaves_no_model(sites, tmp_path):
+    def meddle(site, request, reply):
+        return BAD_UPDATES["not finite"](reply) if site != "site-3" and reply.kind == "update" else reply
+
+    with pytest.raises(StudyStopped, match=r"(?s)Round 1 needs 2 sites.*site-1.*not finite.*site-2"):
+        run(tiny_study(), Tapped(sites, meddle), tmp_path / "out")
+    assert results_of(tmp_path / "out")["status"] == "failed"
+    assert not (tmp_path / "out" / "model").exists()
+
+
+def test_a_bad_synthetic_step_never_reaches_the_sites(sites, tmp_path, monkeypatch):
+    monkeypatch.setattr(server_model, "train", lambda m, *a, **k: m.head.classify.bias.data.fill_(np.nan))
+    federation = Tapped(sites)
+    with pytest.raises(StudyStopped, match=r"synthetic step in round 1 .* not finite"):
+        run(tiny_study(), federation, tmp_path / "out")
+    assert not federation.sent("train")
+
+
+def test_an_absurd_size_is_refused_before_round_one(sites, tmp_path):
+    def meddle(site, request, reply):
+        return reply.model_copy(update={"image_count": 10**9}) if site == "site-2" else reply
+
+    with pytest.raises(StudyStopped, match="site-2 claims 1000000000 training images"):
+        run(tiny_study(), Tapped(sites, meddle), tmp_path / "out")
+
+
+class Killed(BaseException):
+    pass
+
+
+def run_until(kill_at, study, sites, out):
+    federation = Tapped(sites)
+
+    def meddle(site, request, reply):
+        if len(federation.requests) == kill_at:
+            raise Killed
+        return reply
+
+    federation.meddle = meddle
+    with pytest.raises(Killed):
+        run(study, federation, out)
+
+
+# Ten requests: check, generate, store, three rounds of two, and the test.
+@pytest.mark.parametrize("kill_at", range(1, 11))
+def test_killed_at_any_request_a_study_resumes_to_the_same_weights(sites, tmp_path, unbroken, kill_at):
+    run_until(kill_at, tiny_study(), sites, tmp_path / "out")
+    resumed = Tapped(sites)
+    run(tiny_study(), resumed, tmp_path / "out")
+    assert outcome_of(tmp_path / "out") == outcome_of(unbroken)
+    assert len(resumed.sent("train")) == 3 - max(0, (kill_at - 4) // 2)
+
+
+def test_the_server_optimiser_and_cached_features_resume_too(sites, tmp_path):
+    study = tiny_study("strategy.server_optimiser=fedadam", "network.train_blocks=0", "training.augment=none")
+    run(study, Tapped(sites), tmp_path / "whole")
+    run_until(7, study, sites, tmp_path / "out")
+    run(study, Tapped(sites), tmp_path / "out")
+    assert outcome_of(tmp_path / "out") == outcome_of(tmp_path / "whole")
+
+
+@pytest.mark.parametrize(("pattern", "rounds_left"), [("checkpoints/round-*2.*", 2), ("stages/*", 1)])
+def test_a_half_written_checkpoint_costs_at_most_a_round(sites, tmp_path, unbroken, pattern, rounds_left):
+    run_until(8, tiny_study(), sites, tmp_path / "out")
+    for path in (tmp_path / "out").glob(pattern):
+        path.write_bytes(path.read_bytes()[:5000])
+    resumed = Tapped(sites)
+    run(tiny_study(), resumed, tmp_path / "out")
+    assert len(resumed.sent("train")) == rounds_left
+    assert outcome_of(tmp_path / "out") == outcome_of(unbroken)
+
+
+def test_a_full_disk_is_named_and_the_study_resumes_after_it(sites, tmp_path, unbroken, monkeypatch):
+    save = packing.save
+
+    def full(path, record):
+        if path.name.startswith("round-000002"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        save(path, record)
+
+    with monkeypatch.context() as patch, pytest.raises(StudyStopped, match="No space left"):
+        patch.setattr(packing, "save", full)
+        run(tiny_study(), Tapped(sites), tmp_path / "out")
+    assert results_of(tmp_path / "out")["rounds_completed"] == 1
+    run(tiny_study(), Tapped(sites), tmp_path / "out")
+    assert outcome_of(tmp_path / "out") == outcome_of(unbroken)
+
+
+def test_a_changed_study_or_cohort_is_refused_with_what_differs(sites, tmp_path, unbroken):
+    out = shutil.copytree(unbroken, tmp_path / "out")
+    with pytest.raises(StudyStopped, match="seed was 0, now 1"):
+        run(tiny_study("seed=1"), Tapped(sites), out)
+    with pytest.raises(StudyStopped, match="the sites were site-1, site-2, site-3, now site-1, site-2"):
+        run(tiny_study(), Tapped({name: sites[name] for name in SITES[:2]}), out)
+    with pytest.raises(StudyStopped, match="the cohort at site-3 differs"):
+        run(tiny_study(), Tapped({**sites, "site-3": sites["site-1"]}), out)
+    assert outcome_of(out) == outcome_of(unbroken)
+
+
+def test_every_sites_problems_are_told_at_once(exports, tmp_path):
+    sites = {
+        "fine": make_site(tmp_path / "fine", exports["site-1"]),
+        "strict": make_site(tmp_path / "strict", exports["site-2"], allow=["metrics"], min_patients=99),
+        "unchecked": make_site(tmp_path / "unchecked", exports["site-3"]),
+        "unset": tmp_path,
+    }
+    shutil.rmtree(sites["unchecked"] / "cache")
+    with pytest.raises(StudyStopped) as stop:
+        run(tiny_study(), Tapped(sites), tmp_path / "out")
+    _, strict, unchecked, unset = str(stop.value).splitlines()
+    assert all(word in strict for word in ("classifier_weights", "synthetic_images", "min_patients"))
+    assert "fedward site check" in unchecked
+    assert "fedward site init" in unset
+
+
+def test_three_classes_train(tmp_path):
+    from fedward.core.release import ReleasePolicy
+    from fedward.data.intake import check_site, init_site
+
+    (export,) = make_exports(tmp_path, ["a"]).values()
+    table = export / "labels.csv"
+    table.write_text(table.read_text().replace("benign,phantom-000", "normal,phantom-000"))
+    init_site(
+        tmp_path / "site",
+        export,
+        classes=["normal", "benign", "malignant"],
+        release=ReleasePolicy(min_patients=1),
+    )
+    check_site(tmp_path / "site")
+    results = run(
+        tiny_study("classes=normal,benign,malignant"), Tapped({"a": tmp_path / "site"}), tmp_path / "out"
+    )
+    weights = safetensors.numpy.load_file(tmp_path / "out" / "model" / "weights.safetensors")
+    assert len(weights["head.classify.bias"]) == 3
+    assert 0 <= results["test"]["mean_auc"] <= 1

@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+
+import safetensors.numpy
+
+from fedward.core.packing import digest
+from fedward.core.presets import load_study
+from fedward.core.release import ReleasePolicy
+from fedward.data.intake import check_site, init_site
+from fedward.study.phantoms import write_phantom_hospital
+
+SITES = ("site-1", "site-2", "site-3")
+# The whole default recipe, with a network and generators that train in moments and need no download.
+TINY = (
+    "rounds=3",
+    "network.backbone=test_resnet",
+    "network.pretrained=false",
+    "network.image_size=64",
+    "network.train_blocks=3",
+    "training.batch_size=8",
+    "training.learning_rate=0.001",
+    "training.head_rate_factor=5",
+    "synthetic.per_class=12",
+    "synthetic.step_images=16",
+    "synthetic.step_rate=0.0001",
+    "synthetic.generator.image_size=32",
+    "synthetic.generator.width=4",
+    "synthetic.generator.max_steps=4",
+)
+
+
+def tiny_study(*changes):
+    return load_study("breast-ultrasound", [*TINY, *changes])
+
+
+def set_options(*changes):
+    return [word for change in (*TINY, *changes) for word in ("--set", change)]
+
+
+def site_options(folders):
+    return [word for name, folder in folders.items() for word in ("--site", f"{name}={folder}")]
+
+
+def make_exports(folder, names=SITES):
+    return {n: write_phantom_hospital(folder / n, i, patients=30 + 6 * (i % 3)) for i, n in enumerate(names)}
+
+
+def make_site(folder, export, **policy):
+    release = ReleasePolicy(**{"min_patients": 3, **policy})
+    init_site(folder, export, classes=["benign", "malignant"], release=release)
+    check_site(folder)
+    return folder
+
+
+def command(*words):
+    return [sys.executable, "-m", "fedward", *map(str, words)]
+
+
+def fedward(*words, timeout=600, **options):
+    return subprocess.run(command(*words), capture_output=True, text=True, timeout=timeout, **options)
+
+
+def results_of(out):
+    return json.loads((out / "results.json").read_text())
+
+
+def weights_digest(out):
+    return digest(safetensors.numpy.load_file(out / "model" / "weights.safetensors"))
+
+
+def outcome_of(out):
+    """The chosen weights, and every round's losses and scores, which depend on all the other weights."""
+    results = results_of(out)
+    return weights_digest(out), results["rounds"], results["test"]

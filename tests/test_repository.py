@@ -1,0 +1,54 @@
+import re
+import subprocess
+
+import pytest
+from pydantic import BaseModel
+
+from fedward.core.errors import InputError
+from fedward.core.presets import PRESETS, load_study
+from fedward.core.study import StudyConfig
+from fedward.flare.job import build_job
+from support.environments import ROOT
+from support.studies import SITES
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_committed_jobs_are_those_that_the_presets_give(tmp_path):
+    for name in PRESETS:
+        build_job(load_study(name), tmp_path / name, sites=SITES)
+    assert contents(ROOT / "jobs") == contents(tmp_path), "run scripts/build-jobs"
+
+
+def test_building_a_job_never_replaces_other_files(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="holds other files"):
+        build_job(load_study("breast-ultrasound"), tmp_path)
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
+def test_no_key_kit_or_weights_are_tracked():
+    tracked = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines()
+    assert not [
+        name for name in tracked if re.search(r"startup/|\.(key|crt|pem|safetensors|checkpoint)$", name)
+    ]
+    assert not [name for name in tracked if b"PRIVATE" + b" KEY-----" in (ROOT / name).read_bytes()]
+
+
+def keys(model, prefix=""):
+    for name, field in model.model_fields.items():
+        is_section = isinstance(field.default, BaseModel)
+        yield from keys(type(field.default), f"{prefix}{name}.") if is_section else [prefix + name]
+
+
+def test_every_study_key_is_documented():
+    page = (ROOT / "docs" / "configuration.md").read_text()
+    assert [key for key in keys(StudyConfig) if f"`{key}`" not in page] == []
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("poc_workspace/*.md")]:
+        for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import torch
+
+from fedward.core.imageset import ImageSet
+from fedward.core.packing import digest
+from fedward.nets.classifier import Classifier
+from fedward.study.phantoms import SCANNERS, draw_phantom
+from fedward.training.augment import vary
+from fedward.training.classifier import predict, proximal_term, site_batches, train
+from fedward.training.examples import Examples
+from support.studies import tiny_study
+
+
+def phantoms(count):
+    random = np.random.default_rng(0)
+    drawn = np.array([draw_phantom(random, SCANNERS[0], malignant=bool(i % 2)) for i in range(count)])
+    return ImageSet(drawn[:, 0], np.arange(count) % 2, np.arange(count), drawn[:, 1], np.ones(count, bool))
+
+
+def trained(study, images, *, mu=0.0, rate=1e-3):
+    torch.manual_seed(0)
+    model = Classifier(study.network, 2)
+    before = model.weights(trained=True) | model.weights(trained=False)
+    examples = Examples(images, model)
+    rates = [rate] * (len(images) // 8 * study.training.epochs)
+    train(model, site_batches(examples, None, study), rates, study.training, seed=0, mu=mu)
+    return model, examples, before
+
+
+def test_the_proximal_term_is_half_mu_times_the_squared_distance():
+    weights = [torch.tensor([4.0, 1.0], requires_grad=True), torch.tensor([6.0], requires_grad=True)]
+    term = proximal_term(weights, [torch.tensor([1.0, 1.0]), torch.tensor([2.0])], mu=0.2)
+    term.backward()
+    assert term.item() == pytest.approx(2.5)  # 0.1 × (3² + 0² + 4²)
+    assert weights[0].grad.tolist() == pytest.approx([0.6, 0])  # μ × the difference
+
+
+def test_fedprox_keeps_a_site_nearer_the_global_weights():
+    def distance(mu):
+        model, _, before = trained(tiny_study("training.epochs=4"), phantoms(16), mu=mu)
+        now = {name: p.detach().numpy() for name, p in model.named_parameters()}
+        return sum(np.square(now[name] - before[name]).sum() for name in now)
+
+    assert distance(100.0) < distance(0.0) / 2
+
+
+def test_frozen_weights_and_their_batchnorm_statistics_never_move():
+    model, _, before = trained(tiny_study(), phantoms(16))
+    frozen = model.weights(trained=False)
+    assert any(name.endswith("running_mean") for name in frozen)
+    assert digest(frozen) == digest({name: before[name] for name in frozen})
+    assert all(
+        (value != before[name]).any() for name, value in model.weights(trained=True).items() if "head" in name
+    )
+
+
+def test_masks_teach_the_head_where_the_lesion_is():
+    study = tiny_study("network.backbone=test_vit", "network.image_size=128", "training.epochs=12")
+    model, examples, _ = trained(study, phantoms(32))
+    pictures = examples.pictures(torch.arange(32))
+    scores = model.classify(model.eval().features(pictures[:, :1]))[1].sigmoid()
+    inside = torch.nn.functional.adaptive_avg_pool2d(pictures[:, 1:], 8).flatten(1) > 0.5
+    assert scores[inside].mean() > 3 * scores[~inside].mean()
+
+
+def test_cached_features_predict_as_the_whole_network_does():
+    model, examples, _ = trained(tiny_study("network.train_blocks=0", "training.augment=none"), phantoms(16))
+    direct = model.eval()(examples.pictures(torch.arange(16))[:, :1]).softmax(1).detach().numpy()
+    np.testing.assert_allclose(predict(model, examples, mirror=False), direct, atol=1e-3)
+
+
+def test_a_mixed_epoch_has_each_real_image_once_and_the_set_share_of_the_pool():
+    study = tiny_study("synthetic.site_share=0.25")
+    own, pool = Examples(phantoms(12), None), Examples(phantoms(6), None)
+    batches = list(site_batches(own, pool, study))
+    assert sorted(row for batch in batches for row in batch[0][1].tolist()) == list(range(12))
+    assert sum(len(batch[1][1]) for batch in batches) == 4
+
+
+def test_augmentation_moves_an_image_and_its_mask_together():
+    torch.manual_seed(0)
+    masks = torch.from_numpy(phantoms(8).masks)[:, None] / 255
+    images, moved = vary(masks.repeat(1, 2, 1, 1)).split(1, dim=1)
+    assert not torch.equal(moved, masks)
+    assert ((images > 0.5) == (moved > 0.5)).float().mean() > 0.995
