@@ -38,7 +38,7 @@ def running_job(deployment):
 
 
 def abort(deployment):
-    deployment.console(f"abort_job {running_job(deployment)}")
+    deployment.console(f"abort_job {running_job(deployment)}", "y")
 
 
 def fill_disk(deployment):

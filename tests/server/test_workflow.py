@@ -138,6 +138,15 @@ def test_without_a_quorum_the_study_fails_and_leaves_no_model(sites, tmp_path):
     assert not (tmp_path / "out" / "model").exists()
 
 
+def test_a_site_that_missed_the_test_is_named_and_added_when_it_is_back(sites, tmp_path, unbroken):
+    def meddle(site, request, reply):
+        return failure(Fault.ABSENT) if (site, getattr(request, "split", "")) == ("site-2", "test") else reply
+
+    assert list(run(tiny_study(), Tapped(sites, meddle), tmp_path / "out")["test"]["missed"]) == ["site-2"]
+    run(tiny_study(), Tapped(sites), tmp_path / "out")
+    assert outcome_of(tmp_path / "out") == outcome_of(unbroken)
+
+
 def test_a_bad_synthetic_step_never_reaches_the_sites(sites, tmp_path, monkeypatch):
     monkeypatch.setattr(server_model, "train", lambda m, *a, **k: m.head.classify.bias.data.fill_(np.nan))
     federation = Tapped(sites)

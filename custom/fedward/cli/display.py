@@ -88,9 +88,8 @@ def print_results(folder: Path) -> None:
             warn(
                 f"{site} trained in only {part['rounds_trained']} of {rounds} rounds. results.json says why."
             )
-    for what, section in (("the pool", synthetic), ("the test", results["test"])):
-        for site, reason in section["missed"].items():
-            warn(f"{site} is missing from {what}: it {reason}")
+    for site, reason in results["test"]["missed"].items():
+        warn(f"{site} is missing from the test: it {reason} With every site back, the same command adds it.")
 
 
 def _figure(value: float | None) -> str:

@@ -15,7 +15,9 @@ STORAGE = "fedward.flare.storage.KitStorage"
 def authorization() -> dict[str, Any]:
     """Shipped code could replace the gate, and a shell command could read a site's files: both are refused."""
     closed = {"byoc": "none", "shell_commands": "none", "server-predeployed-flwr": "none", "view": "any"}
-    jobs = ("submit_job", "clone_job", "manage_job", "download_job", "app_command")
+    jobs: tuple[str, ...] = ("submit_job", "clone_job", "manage_job", "download_job")
+    # FLARE puts these in no category. `submit` follows a study with app_command.
+    jobs += ("app_command", "list_job", "get_job_log", "download_job_components")
     permissions = {
         "project_admin": {**closed, **dict.fromkeys(jobs, "any"), "operate": "any"},
         "lead": {**closed, **dict.fromkeys(jobs, "n:submitter"), "submit_job": "any"},

@@ -1,5 +1,6 @@
 """Carry a study to its end on a running federation, through as many FLARE jobs as that takes."""
 
+import itertools
 import shutil
 import tempfile
 import time
@@ -46,29 +47,36 @@ class Submission:
                 self.study.refuse(self.study.differences(StudyConfig.model_validate(earlier["study"])))
         with closing(Admin(self.admin_kit, log=self.out / "flare.log")) as admin:
             self.sites = self.sites or read_kit_settings(self.admin_kit).sites
-            first, fruitless, rounds_done = True, 0, 0
-            while True:
-                job = Follower(
-                    admin, self._start(admin, first), self.sites, self.report, self.patience, fruitless < 2
-                )
-                job.follow()
-                stop = self._conclude(admin, job)
-                if stop is None:
-                    return
-                fruitless = 0 if job.status.progress.done > rounds_done else fruitless + 1
-                rounds_done = max(rounds_done, job.status.progress.done)
-                # A first check that fails is told at once, while the user is still watching.
-                at_first_check = (
-                    first and job.status.outcome == "interrupted" and job.status.progress.stage == CHECKING
-                )
-                if stop.outcome != "interrupted" or at_first_check or fruitless >= FRUITLESS_JOBS:
-                    raise stop
-                self.report(Progress(stage="Submitting again", detail=" ".join(str(stop).split())))
-                first = False
+            self._carry(admin)
 
-    def _start(self, admin: Admin, first: bool) -> str:
+    def _carry(self, admin: Admin) -> None:
+        # The first job starts without much waiting, to name every problem while the user is still watching.
+        job_id = self._start(admin, needed=1, patience=min(2 * GRACE_SECONDS, self.patience))
+        fruitless, rounds_done = 0, 0
+        for attempt in itertools.count():
+            job = Follower(admin, job_id, self.sites, self.report, self.patience, may_restart=fruitless < 2)
+            job.follow()
+            stop, reached = self._conclude(admin, job), job.status.progress
+            if stop is None:
+                return
+            fruitless = 0 if reached.done > rounds_done else fruitless + 1
+            rounds_done = max(rounds_done, reached.done)
+            first_check_failed = (
+                not attempt and job.status.outcome == "interrupted" and reached.stage == CHECKING
+            )
+            if stop.outcome != "interrupted" or first_check_failed or fruitless >= FRUITLESS_JOBS:
+                raise stop
+            self.report(Progress(stage="Submitting again", detail=" ".join(str(stop).split())))
+            needed = self.study.federation.sites_needed(len(self.sites))
+            if job.status.outcome == "completed":
+                needed = 1
+            elif not rounds_done:
+                needed = len(self.sites)
+            job_id = self._start(admin, needed=needed, patience=self.patience)
+
+    def _start(self, admin: Admin, *, needed: int, patience: float) -> str:
         """The id of the job that runs this study: one that is already running, or a new one."""
-        began, grace = time.monotonic(), min(GRACE_SECONDS, self.patience)
+        began, grace = time.monotonic(), min(GRACE_SECONDS, patience)
         while True:
             waited = time.monotonic() - began
             try:
@@ -76,7 +84,6 @@ class Submission:
                     return job_id
                 present = sorted(admin.call(jobs_by_site))
                 missing = [site for site in self.sites if site not in present]
-                needed = 1 if first else self.study.federation.sites_needed(len(self.sites))
                 if present and (not missing or (waited > grace and len(self.sites) - len(missing) >= needed)):
                     self.sites = self.sites or present
                     return admin.call(self._submit)
@@ -89,7 +96,7 @@ class Submission:
                 problem = (
                     f"Cannot log in to the server at {admin.address} ({error}). Check that it is running."
                 )
-            if waited > (min(2 * grace, self.patience) if first else self.patience):
+            if waited > patience:
                 raise FedwardError(f"{problem} Then run the same command to go on.")
             time.sleep(1)
 

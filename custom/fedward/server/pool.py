@@ -20,7 +20,6 @@ class Pool(Stored):
     """`arrays` are `images` and `labels`, or empty when the study has no pool."""
 
     sites: dict[str, dict[str, int]] = {}  # noqa: RUF012 (pydantic copies it)
-    missed: dict[str, str] = {}  # noqa: RUF012
 
     @property
     def size(self) -> int:
@@ -46,7 +45,8 @@ def _gather(study: StudyConfig, roster: Roster) -> Pool:
         ),
         deadline=study.federation.generator_deadline,
     )
-    answers.require(roster.quorum, "Making the synthetic pool")
+    # The pool serves the whole study, so a site that is away now would lose more than a round.
+    answers.require(len(roster.members), "Making the synthetic pool")
     given = answers.given
     arrays = {
         key: np.concatenate([reply.arrays[key] for reply in given.values()]) for key in ("images", "labels")
@@ -59,7 +59,7 @@ def _gather(study: StudyConfig, roster: Roster) -> Pool:
             "their generators only made copies. Start a new study with synthetic.source=none.",
         )
     counts = {s: {"generated": r.generated, "released": len(r.arrays["labels"])} for s, r in given.items()}
-    return Pool(arrays=arrays, sites=counts, missed=answers.missed)
+    return Pool(arrays=arrays, sites=counts)
 
 
 def _well_formed(arrays: Arrays, study: StudyConfig, per_class: int) -> bool:

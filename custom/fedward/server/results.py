@@ -63,7 +63,6 @@ def completed_results(
             "pool_size": pool.size,
             "server_steps": sum(record.server_steps for record in state.history),
             "sites": pool.sites,
-            "missed": pool.missed,
         },
         "harmonisation": None,
         "sites": {

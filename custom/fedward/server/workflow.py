@@ -68,7 +68,9 @@ class _Run:
         require_backbone(study.network)
         roster = Roster(self.federation, study, self.folder)
         if results.is_completed(self.folder):
-            return
+            can_fill_gap = results.read_results(self.folder)["test"]["missed"] and not roster.checked.missed
+            if not can_fill_gap:
+                return
         roster.checked.require(roster.quorum, "Resuming the study")
         first = checkpoints.once("weights", Stored, lambda: first_weights(study), key=roster.enrolment.key)
         self.report(Progress(stage="Making the synthetic pool"))

@@ -11,7 +11,7 @@ from fedward.core.progress import Report, StudyStopped
 from fedward.core.study import StudyConfig
 from fedward.data.dataset import open_site_data
 from fedward.flare.job import check_site_names
-from fedward.server.results import is_completed
+from fedward.server.results import is_completed, read_results
 from fedward.server.roster import Member, read_enrolment
 from fedward.study.sites import prepare_sites
 
@@ -31,7 +31,7 @@ def run(
         # Before the sites are prepared, which would rewrite their cohort.csv for the changed study.
         earlier = read_enrolment(out, study, list(given))
         folders = prepare_sites(given, study, out, report, warn)
-        if earlier and is_completed(out):
+        if earlier and is_completed(out) and not read_results(out)["test"]["missed"]:
             earlier.refuse_other_cohorts({name: _member(folder, study) for name, folder in folders.items()})
             return
         try:
