@@ -50,6 +50,13 @@ def test_a_finished_run_refuses_other_keys_and_other_data(run, exports, tmp_path
     assert (status, "the cohort at a differs" in said) == (2, True)
 
 
+def test_results_from_elsewhere_are_neither_taken_for_ours_nor_replaced(run, sites, tmp_path, unbroken):
+    out = shutil.copytree(unbroken, tmp_path / "out", ignore=shutil.ignore_patterns("study.json"))
+    status, said = run(sites, "seed=1")
+    assert (status, "no study.json" in said) == (2, True)
+    assert outcome_of(out) == outcome_of(unbroken)
+
+
 def test_a_missing_folder_is_named(run, tmp_path):
     status, said = run({"north": tmp_path / "nowhere"})
     assert (status, "nowhere does not exist. Check the path" in said) == (2, True)

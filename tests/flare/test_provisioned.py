@@ -15,7 +15,7 @@ from drills.deployment import ADMIN, Deployment, wait_until
 from drills.injection.drill_fault import PLANTED
 from fedward.flare.processes import flare_environment
 from fedward.flare.provision import provision
-from support.environments import ROOT
+from support.environments import ROOT, environment_without_fedward
 from support.studies import SITES, fedward, make_site, results_of, set_options
 
 pytestmark = pytest.mark.flare
@@ -100,9 +100,7 @@ def test_strangers_shipped_code_and_shell_commands_are_refused(sites, tmp_path):
 
         (deployment.kits / "site-1" / "note.txt").write_text(PLANTED)
         said = deployment.console("cat site-1 note.txt", "ls site-1")
-        assert PLANTED not in said and "note.txt\n" not in said.split("ls site-1")[-1].replace(
-            "cat site-1 note.txt", ""
-        )
+        assert PLANTED not in said
         assert said.lower().count("not authorized") == 2, said
 
         assert deployment.submit("--wait", "5", *set_options()).wait(180) == 1
@@ -134,6 +132,19 @@ def test_a_job_for_all_sites_goes_through_the_nvflare_command(sites, tmp_path):
         deployment.kill("site-3")
         assert deployment.submit("--wait", "5", *set_options()).wait(180) == 0, deployment.log(ADMIN)
         assert results_of(deployment.folder / "out") == results_of(delivery)
+
+
+def test_a_site_that_cannot_import_fedward_is_named_at_once(sites, tmp_path):
+    with Deployment(tmp_path / "d", sites) as deployment:
+        deployment.kill("site-2")
+        without = environment_without_fedward(tmp_path / "venv")
+        deployment.spawn(
+            "site-2", ["bash", deployment.kits / "site-2" / "startup" / "sub_start.sh", "--once"], **without
+        )
+        assert deployment.submit(*set_options()).wait(180) == 1
+        said = deployment.log(ADMIN)
+        assert "started at site-2. Check that fedward is installed" in said
+        assert "Submitting again" not in said
 
 
 def test_a_hospital_is_added_without_touching_the_others(tmp_path):

@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from drills.deployment import ADMIN, wait_until
+from fedward.flare.simulator import CLIENT_MODULE
 from support.studies import command, fedward, outcome_of, results_of, set_options, site_options
 
 pytestmark = pytest.mark.flare
@@ -31,6 +32,15 @@ def test_the_simulator_gives_the_weights_of_a_local_run_on_loopback_alone(sites,
     assert listening == {"127.0.0.1"}
     assert "Training 2/3" in said and " INFO " not in said and " INFO " in (out / "flare.log").read_text()
     assert not still_running(family)
+
+
+def test_the_simulator_does_not_wait_for_a_site_whose_process_has_died(sites, tmp_path):
+    words = command(*run_words(sites, tmp_path / "out", "simulator"))
+    with psutil.Popen(words, stderr=subprocess.PIPE, text=True) as run:
+        wait_until((tmp_path / "out" / "study.json").exists, "the check")
+        next(p for p in run.children(recursive=True) if CLIENT_MODULE in p.cmdline()).kill()
+        assert "run again to resume" in run.communicate(timeout=60)[1]
+    assert run.returncode == 1
 
 
 def test_a_poc_run_killed_outright_leaves_no_process_and_resumes_to_the_same_weights(

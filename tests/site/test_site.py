@@ -81,6 +81,12 @@ def test_an_image_with_a_burned_in_name_never_reaches_a_generator(exports, tmp_p
     assert (with_banner(taught), len(taught) > 0) == (0, True)
 
 
+def test_a_class_with_too_few_patients_gets_no_generator(exports, tmp_path):
+    # The training split has nine benign and six malignant patients.
+    samples = ask(make_site(tmp_path, exports["site-1"], min_patients=8), GENERATE)
+    assert (samples.generated, set(samples.arrays["labels"])) == (5, {0})
+
+
 def test_a_generator_that_copies_releases_nothing(sites, monkeypatch):
     study = tiny_study()
     real = open_site_data(sites["site-1"], classes=study.classes, split=study.split).images("train", size=32)

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field
 from safetensors import SafetensorError
 
 from fedward.core.settings import Settings
-from fedward.core.storage import check_format, write_bytes
+from fedward.core.storage import atomic_path, check_format
 
 Arrays = dict[str, NDArray[Any]]
 _FIELDS = "__fields__"
@@ -68,7 +68,8 @@ R = TypeVar("R", bound=Stored)
 
 def save(path: Path, record: Stored) -> None:
     blob = pack(record)
-    write_bytes(path, blob + hashlib.sha256(blob).digest())
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        file.writelines([blob, hashlib.sha256(blob).digest()])
 
 
 def load(path: Path, kind: type[R]) -> R | None:

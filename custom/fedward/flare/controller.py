@@ -1,5 +1,6 @@
 """The controller at the server. It runs the study's workflow, and tells followers how that goes."""
 
+import gc
 import shutil
 import threading
 import time
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nvflare.apis.client import Client
+from nvflare.apis.event_type import EventType
 from nvflare.apis.fl_context import FLContext
 from nvflare.apis.impl.controller import Controller
 from nvflare.apis.shareable import Shareable
@@ -33,6 +35,7 @@ class StudyController(Controller):
         self._sites = sites
         self._status = JobStatus()
         self._federation: FlareFederation | None = None
+        self._started: set[str] = set()
         self._followed = False
         self._outcome_read = threading.Event()
 
@@ -48,7 +51,7 @@ class StudyController(Controller):
             self._run(abort_signal, fl_ctx)
             self._end("completed", "")
         except StudyStopped as stop:
-            self._end(stop.outcome, str(stop))
+            self._end(*self._explain(stop, fl_ctx))
         except InputError as error:
             self._end("refused", str(error))
         except Exception as error:
@@ -59,6 +62,20 @@ class StudyController(Controller):
         if self._status.outcome not in ("completed", "aborted"):
             self.system_panic(self._status.message, fl_ctx)
 
+    def handle_event(self, event_type: str, fl_ctx: FLContext) -> None:
+        if event_type == EventType.BEFORE_PROCESS_TASK_REQUEST:
+            self._started.add(fl_ctx.get_peer_context().get_identity_name())
+
+    def _explain(self, stop: StudyStopped, fl_ctx: FLContext) -> tuple[Outcome, str]:
+        """FLARE ends the job when a site cannot load the executor, and does not say which site that was."""
+        silent = sorted({client.name for client in fl_ctx.get_engine().get_clients()} - self._started)
+        if stop.outcome != "aborted" or not silent:
+            return stop.outcome, str(stop)
+        return "interrupted", (
+            f"FLARE ended the job before it had started at {', '.join(silent)}. Check that fedward is installed "
+            "there, in the Python that runs the kit, and that the kit came from `fedward provision`."
+        )
+
     def _run(self, abort_signal: Signal, fl_ctx: FLContext) -> None:
         settings, study = read_kit_settings(self._kit), load_study(str(self._study_file))
         self._publish(study=study)
@@ -66,6 +83,7 @@ class StudyController(Controller):
             run_study,
         )  # slow, and FLARE allows a controller little time to start
 
+        gc.freeze()
         folder = self._kit / (settings.study_folder or settings.studies / study.name)
         self._federation = FlareFederation(self, fl_ctx, abort_signal, self._sites or settings.sites)
         try:

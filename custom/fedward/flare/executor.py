@@ -11,6 +11,7 @@ from nvflare.apis.signal import Signal
 
 from fedward.core.errors import InputError
 from fedward.core.faults import Fault
+from fedward.core.memory import return_freed_memory
 from fedward.core.messages import failure
 from fedward.core.packing import pack
 from fedward.flare import wire
@@ -28,6 +29,7 @@ class SiteExecutor(Executor):
     def execute(
         self, task_name: str, shareable: Shareable, fl_ctx: FLContext, abort_signal: Signal
     ) -> Shareable:
+        return_freed_memory()
         # Past the deadline the server has moved on, so the site drops the work and is free for the next round.
         ends = time.monotonic() + shareable[wire.DEADLINE]
         try:
@@ -35,7 +37,7 @@ class SiteExecutor(Executor):
         except InputError:
             return Shareable({wire.MESSAGE: pack(failure(Fault.NO_CONFIG))})
         reply = self._supervisor.handle(
-            shareable[wire.MESSAGE], give_up=lambda: abort_signal.triggered or time.monotonic() > ends
+            shareable.pop(wire.MESSAGE), give_up=lambda: abort_signal.triggered or time.monotonic() > ends
         )
         return Shareable({wire.MESSAGE: reply})
 

@@ -10,6 +10,7 @@ from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 
 from fedward.core.faults import Fault
+from fedward.core.memory import return_freed_memory
 from fedward.core.messages import Reply, Request, failure, read_reply
 from fedward.core.packing import pack
 from fedward.core.progress import StudyStopped
@@ -36,6 +37,7 @@ class FlareFederation:
 
         # A site that FLARE has given up on is still offered the task, so that it can rejoin, but not waited for.
         if targets := [site for site in sites if site in self._in_job]:
+            return_freed_memory()
             data = Shareable({wire.MESSAGE: pack(request), wire.DEADLINE: deadline})
             task = Task(name=wire.TASK, data=data, result_received_cb=receive)
             self._controller.broadcast(task, self._fl_ctx, targets=targets, min_responses=len(targets))
@@ -58,9 +60,12 @@ class FlareFederation:
         while time.monotonic() < ends:
             if self._abort.triggered:
                 raise StudyStopped("aborted", "The job was stopped. Submit the study again to resume it.")
-            self.waiting_for = [site for site in targets if site not in replies and self._is_connected(site)]
-            if not self.waiting_for:
+            waiting = [site for site in targets if site not in replies and self._is_connected(site)]
+            if not waiting:
                 return
+            if len(waiting) < len(self.waiting_for):
+                return_freed_memory()
+            self.waiting_for = waiting
             time.sleep(0.02)
 
     def _is_connected(self, site: str) -> bool:

@@ -1,10 +1,12 @@
 """A study through FLARE's simulator. Run as a module, this is the simulator's process."""
 
-import subprocess
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from fedward.core.errors import FedwardError
 from fedward.core.progress import Report, StudyStopped
@@ -16,6 +18,8 @@ from fedward.flare.kit_settings import KitSettings
 from fedward.flare.processes import guarded
 from fedward.flare.wire import JobStatus
 
+CLIENT_MODULE = "nvflare.private.fed.app.simulator.simulator_worker"
+
 
 def run_in_simulator(study: StudyConfig, sites: Mapping[str, Path], out: Path, report: Report) -> None:
     with guarded(out / "flare.log") as (processes, scratch):
@@ -26,19 +30,38 @@ def run_in_simulator(study: StudyConfig, sites: Mapping[str, Path], out: Path, r
         write_json(workspace / "local" / "resources.json", {"class_allow_list": [CONTROLLER, EXECUTOR]})
         simulator = processes.start([sys.executable, "-P", "-m", __name__, job, workspace, ",".join(sites)])
         status_file = workspace / "server" / "simulate_job" / wire.RESULT_FOLDER / wire.STATUS_FILE
-        status = JobStatus()
-        while status.outcome is None:
-            with suppress(subprocess.TimeoutExpired):
-                simulator.wait(0.25)
-            with suppress(FileNotFoundError):
-                status = JobStatus.model_validate_json(status_file.read_bytes())
-            report(status.progress)
-            if status.outcome is None and simulator.returncode is not None:
-                raise FedwardError(
-                    f"FLARE's simulator ended early. See {processes.log}, then run again to resume."
-                )
+        status = _follow(psutil.Process(simulator.pid), status_file, len(sites), report)
+    if status.outcome is None:
+        raise FedwardError(
+            f"FLARE's simulator lost a process. See {processes.log}, then run again to resume."
+        )
     if status.outcome != "completed":
         raise StudyStopped(status.outcome, status.message)
+
+
+def _follow(simulator: psutil.Process, status_file: Path, site_count: int, report: Report) -> JobStatus:
+    """Until the study ends or a process does. The simulator would wait for a dead site until the deadline."""
+    status = JobStatus()
+    clients: set[psutil.Process] = set()
+    while True:
+        time.sleep(0.25)
+        try:
+            if len(clients) < site_count:
+                clients |= {p for p in simulator.children(recursive=True) if CLIENT_MODULE in _command(p)}
+            alive = all(process.status() != psutil.STATUS_ZOMBIE for process in (simulator, *clients))
+        except psutil.NoSuchProcess:
+            alive = False
+        with suppress(FileNotFoundError):
+            status = JobStatus.model_validate_json(status_file.read_bytes())
+        report(status.progress)
+        if status.outcome or not alive:
+            return status
+
+
+def _command(process: psutil.Process) -> list[str]:
+    with suppress(psutil.Error):
+        return process.cmdline()
+    return []
 
 
 if __name__ == "__main__":

@@ -118,20 +118,21 @@ class Submission:
 
     def _conclude(self, admin: Admin, job: Follower) -> StudyStopped | None:
         """Download what there is, and say why the study is not complete, if it is not."""
-        status, downloaded = job.status, False
+        downloaded = False
         if job.finished:
             with suppress(Unreachable, api_spec.JobNotDone, api_spec.JobNotFound):
-                status, downloaded = self._download(admin, job.job_id) or status, True
+                job.status, downloaded = self._download(admin, job.job_id) or job.status, True
+        status = job.status
         if status.outcome == "completed":
             # The server keeps a finished study, and hands it over at once to a job that asks again.
             return None if downloaded else StudyStopped("interrupted", "FLARE did not hand over the results.")
         refusals = "".join(
             f"\n  {site} refused the job: {said}" for site, said in job.deploy_errors().items()
         )
-        if status.outcome not in (None, "aborted"):
-            return StudyStopped(status.outcome, status.message + refusals)
         if job.meta.get("status") == "FINISHED:ABORTED" and not job.ended_for:
             return StudyStopped("aborted", "The job was aborted. Run the same command to resume the study.")
+        if status.outcome not in (None, "aborted"):
+            return StudyStopped(status.outcome, status.message + refusals)
         if job.meta.get("status") == "FINISHED:FAILED_TO_RUN" and refusals:
             return StudyStopped("failed", f"FLARE could not start the job.{refusals}")
         cause = (

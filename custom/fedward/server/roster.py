@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
 from fedward import __version__
+from fedward.core.errors import InputError
 from fedward.core.faults import Fault
 from fedward.core.messages import Answer, Check, Failure, Federation, Reply, Request, Status, Store
 from fedward.core.packing import Arrays, digest
@@ -86,8 +87,12 @@ def read_enrolment(folder: Path, study: StudyConfig, sites: Sequence[str]) -> En
     Until a round is done there is nothing to lose, so a mistake can be mended in place.
     """
     path = folder / "study.json"
-    if not (any(folder.glob("checkpoints/round-*")) or (folder / "model").exists()) or not path.exists():
+    if not (any(folder.glob("checkpoints/round-*")) or (folder / "model").exists()):
         return None
+    if not path.exists():
+        raise InputError(
+            f"{folder} holds a model or checkpoints, but no study.json to say whose. Use another folder."
+        )
     earlier = Enrolment.model_validate(read_json(path, format_version=1))
     changes = study.differences(earlier.study)
     if sorted(sites) != sorted(earlier.members):

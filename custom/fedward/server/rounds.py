@@ -30,15 +30,17 @@ class Rounds:
             weights, moments = fedadam(
                 sent, weights, moments, parameters=self.model.parameters, rate=strategy.server_rate
             )
+        trained, missed = {site: update.loss for site, update in updates.given.items()}, updates.missed
+        del sent, updates  # a copy of the weights per site
         request = Evaluate(study=self.study, split="validation", frozen=self.frozen, arrays=weights)
         scores = self.roster.ask(request, Scores)
         scores.require(self.roster.quorum, f"Validation after round {state.round + 1}")
         record = RoundRecord(
             round=state.round + 1,
             server_steps=server_steps,
-            trained={site: update.loss for site, update in updates.given.items()},
+            trained=trained,
             validation={site: Validation(auc=s.auc, loss=s.loss) for site, s in scores.given.items()},
-            missed_training=updates.missed,
+            missed_training=missed,
             missed_validation=scores.missed,
         )
         if not state.best_round or beats(record.validation, state.history[state.best_round - 1].validation):

@@ -48,12 +48,14 @@ def synthesise(
     images, labels, generated = [real.images[:0]], [real.labels[:0]], 0
     for label in range(len(study.classes)):
         of_class = real.select(real.labels == label)
-        if of_class.patient_count < max(min_patients, MIN_PATIENTS):
+        if not len(of_class):
             continue
         pixels = digest({name: value for name, value in vars(of_class).items() if value is not None})
         seed = derive_seed(study.seed, "generator", pixels)
         name = hashlib.sha256(f"{seed} {config.model_dump_json()}".encode()).hexdigest()[:24]
         gan = Dcgan(of_class, config, seed=seed, device=device)
+        if gan.patient_count < max(min_patients, MIN_PATIENTS):
+            continue
         gan.fit(folder / f"{name}.checkpoint")
         samples = gan.sample(per_class)
         images.append(samples[~is_copy(samples, real)])

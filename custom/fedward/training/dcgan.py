@@ -36,6 +36,8 @@ class Dcgan:
             self.masked = bool(real.has_mask.mean() >= 0.5)
             if self.masked:
                 channels = [real.images[real.has_mask], real.masks[real.has_mask]]
+                real = real.select(real.has_mask)
+        self.patient_count = real.patient_count
         self._real = torch.from_numpy(np.stack(channels, axis=1))  # (N, 1 or 2, S, S)
         torch.manual_seed(seed)
         self.generator = Generator(config.image_size, config.width, masked=self.masked).to(device)
