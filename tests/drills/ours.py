@@ -57,6 +57,7 @@ def drill_fedward(name, folder, site_folders):
     assert [r["validation"] for r in results["rounds"]] == [
         r["validation"] for r in results_of(expected)["rounds"]
     ]
+    assert name == "site" or not results["test"]["missed"], "a site that came back did not rejoin"
     missed = [str(record["round"]) for record in results["rounds"] if record["missed_training"]]
     part = f"site-3 recorded as out of round {' and '.join(missed)}" if missed else "no round missed"
     words += f"right model in {seconds:.0f} s; {part}"

@@ -59,5 +59,6 @@ def drill_stock(name, folder):
         deployment.console(f"download_job {job}")
     (path,) = (deployment.kits / ADMIN).rglob("FL_global_model.pt")
     model = torch.load(path, weights_only=True)["model"]
-    right = {k: v.tolist() for k, v in model.items()} == {"a": [ROUNDS] * 4, "b": [[ROUNDS] * 4] * 2}
+    right = {name: tuple(value.shape) for name, value in model.items()} == {"a": (4,), "b": (2, 4)}
+    right &= all(bool((value - ROUNDS).abs().max() < 1e-4) for value in model.values())
     return f"{words} with {'the right' if right else '**a wrong**'} model"

@@ -13,6 +13,8 @@ def spoil(site, round_index, weights, count):
     """The weights and the sample count that the site reports."""
     folder = Path(os.environ["DRILL_FOLDER"])
     fault = (folder / "fault").read_text() if (folder / "fault").exists() else ""
+    while round_index == 2 and (folder / "stall").exists():
+        time.sleep(0.1)
     if round_index != 1:
         return weights, count
     if site != "site-3":
