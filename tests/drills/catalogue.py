@@ -65,14 +65,16 @@ def tear_checkpoint(deployment):
 
 
 def partition(deployment):
-    """The last round is stalled until well after the link is back, so that the site has something to rejoin."""
-    (deployment.folder / "stall").touch()
+    """fedward goes on without the site, so its last round is stalled, to leave the site something to rejoin."""
+    if deployment.site_folders:
+        (deployment.folder / "stall").touch()
     deployment.set_link("down")
     deployment.release()
     time.sleep(60)
     deployment.set_link("up")
-    time.sleep(40)
-    (deployment.folder / "stall").unlink()
+    if deployment.site_folders:
+        time.sleep(40)
+        (deployment.folder / "stall").unlink()
 
 
 DRILLS = {
