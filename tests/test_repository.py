@@ -13,7 +13,7 @@ from support.studies import SITES
 
 
 def contents(folder):
-    return {path.relative_to(folder): path.read_text() for path in folder.rglob("*") if path.is_file()}
+    return {path.relative_to(folder): path.read_text() for path in folder.rglob("[!.]*") if path.is_file()}
 
 
 def test_the_committed_jobs_are_those_that_the_presets_give(tmp_path):
@@ -32,7 +32,9 @@ def test_building_a_job_never_replaces_other_files(tmp_path):
 def test_no_key_kit_or_weights_are_tracked():
     tracked = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines()
     assert not [
-        name for name in tracked if re.search(r"startup/|\.(key|crt|pem|safetensors|checkpoint)$", name)
+        name
+        for name in tracked
+        if re.search(r"startup/|\.(__nvfl_sig.json|key|crt|pem|safetensors|checkpoint)$", name)
     ]
     assert not [name for name in tracked if b"PRIVATE" + b" KEY-----" in (ROOT / name).read_bytes()]
 

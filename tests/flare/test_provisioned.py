@@ -60,7 +60,9 @@ def test_a_committed_job_goes_through_the_console_and_no_patient_name_reaches_th
         tmp_path / "d", {**sites, "site-3": make_site(tmp_path / "planted", export)}
     ) as deployment:
         deployment.inject("raise")
-        said = deployment.console(f"submit_job {ROOT / 'jobs' / 'breast-ultrasound-quick'}")
+        # A copy, because the console writes signatures into the folder.
+        folder = shutil.copytree(ROOT / "jobs" / "breast-ultrasound-quick", tmp_path / "job")
+        said = deployment.console(f"submit_job {folder}")
         job = re.search(r"Submitted job: (\S+)", said)[1]
         assert wait_until(lambda: job_status(deployment, job), "the job's end", 900) == "FINISHED:COMPLETED"
         deployment.console(f"download_job {job}")
