@@ -2,8 +2,6 @@
 
 import os
 import signal
-import threading
-import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -14,6 +12,7 @@ from pathlib import Path
 import loky
 import numpy as np
 
+from fedward.core.parent import end_with_parent
 from fedward.data.burned_text import seems_to_carry_text
 from fedward.data.pixels import Grey, plane_digest
 from fedward.data.reader import CACHE_SIZE, UnreadableImage, network_input, read_mask, read_picture
@@ -94,14 +93,8 @@ def _submit(root: Path, jobs: Sequence[Job]) -> Future[list[Result]]:
 
 def _follow_parent(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end with it: a worker would wait for ever on a killed one's pipe."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
+    end_with_parent(parent)
 
 
 def _decode_alone(root: Path, job: Job) -> Result:

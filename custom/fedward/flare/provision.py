@@ -17,7 +17,7 @@ from nvflare.lighter.provisioner import Provisioner
 from fedward.core.errors import InputError
 from fedward.core.settings import read_yaml
 from fedward.flare.job import check_site_names
-from fedward.flare.kit_settings import KitSettings, read_kit_settings
+from fedward.flare.kit_settings import FILE, KitSettings, read_kit_settings
 from fedward.flare.policy import harden_server, harden_site
 
 BUILDERS = [
@@ -76,7 +76,7 @@ def configure_kits(folder: Path, roles: dict[str, str]) -> None:
         kit = folder / name
         if role == "client":
             harden_site(kit)
-            if not (kit / "local" / "fedward.yaml").exists():
+            if not (kit / FILE).exists():
                 KitSettings(site_folders={name: Path("site")}).write(kit)
             continue
         if role == "server":

@@ -14,7 +14,7 @@ from nvflare.fuel.flare_api.flare_api import Session
 
 from fedward.core.errors import FedwardError
 from fedward.core.progress import CHECKING, Progress, Report, StudyStopped
-from fedward.core.storage import atomic_path, read_json
+from fedward.core.storage import atomic_path
 from fedward.core.study import StudyConfig
 from fedward.flare import wire
 from fedward.flare.admin import Admin, Unreachable
@@ -22,6 +22,7 @@ from fedward.flare.follow import Follower, job_status, jobs_by_site
 from fedward.flare.job import build_job
 from fedward.flare.kit_settings import read_kit_settings
 from fedward.flare.wire import JobStatus
+from fedward.server.results import read_results
 
 # Jobs in a row that may end without finishing a round.
 FRUITLESS_JOBS = 4
@@ -42,7 +43,7 @@ class Submission:
     def run(self) -> None:
         """Leave the results in `out`, or raise the study's own error."""
         if (self.out / "results.json").exists():
-            earlier = read_json(self.out / "results.json", format_version=1)
+            earlier = read_results(self.out)
             if earlier["rounds_completed"]:
                 self.study.refuse(self.study.differences(StudyConfig.model_validate(earlier["study"])))
         with closing(Admin(self.admin_kit, log=self.out / "flare.log")) as admin:

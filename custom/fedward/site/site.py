@@ -25,12 +25,11 @@ from fedward.core.release import ReleasePolicy
 from fedward.core.split import Split
 from fedward.core.study import StudyConfig
 from fedward.data.config import load_site_config
+from fedward.data.splits import SPLITS
 from fedward.nets.classifier import is_backbone
 from fedward.site import gate, ledger
 from fedward.site.work import StudyWork
 from fedward.training.device import best_device
-
-SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 
 
 class Site:

@@ -1,10 +1,7 @@
 """The process in which a site works: `python -m fedward.site.worker NAME FOLDER SOCKET PARENT [LOCK]`."""
 
 import gc
-import os
 import sys
-import threading
-import time
 from contextlib import AbstractContextManager, nullcontext, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -12,16 +9,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from fedward.core.memory import return_freed_memory
-
-
-def _end_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
+from fedward.core.parent import end_with_parent
 
 
 def main(name: str, folder: str, socket: str, parent: str, lock: str | None = None) -> None:
-    threading.Thread(target=_end_with_parent, args=(int(parent),), daemon=True).start()
+    end_with_parent(int(parent))
     from fedward.site.site import Site  # slow, so only once the watch is running
 
     site, connection = Site(name, Path(folder)), Connection(int(socket))
