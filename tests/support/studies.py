@@ -22,11 +22,19 @@ TINY = (
     "training.learning_rate=0.001",
     "training.head_rate_factor=5",
     "synthetic.per_class=12",
+    "synthetic.amount=fixed",
     "synthetic.step_images=16",
     "synthetic.step_rate=0.0001",
     "synthetic.generator.image_size=32",
     "synthetic.generator.width=4",
-    "synthetic.generator.max_steps=4",
+    "synthetic.generator.max_steps=2",
+    "synthetic.generator.dit.width=32",
+    "synthetic.generator.dit.depth=1",
+    "synthetic.generator.dit.sampling_steps=1",
+    "synthetic.screen.backbone=test_resnet",
+    "synthetic.screen.image_size=32",
+    "synthetic.screen.max_distance=1000",
+    "harmonisation.translator.max_steps=2",
 )
 
 
@@ -47,7 +55,7 @@ def make_exports(folder, names=SITES):
 
 
 def make_site(folder, export, **policy):
-    release = ReleasePolicy(**{"min_patients": 3, **policy})
+    release = ReleasePolicy(**{"min_patients": 3, "review_images": False, **policy})
     init_site(folder, export, classes=["benign", "malignant"], release=release)
     check_site(folder)
     return folder

@@ -8,8 +8,8 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 
-from fedward.core.progress import Progress, Report
-from fedward.server.results import read_results
+from fedward.core.progress import AWAITING, TRAINING, Progress, Report
+from fedward.core.run_folder import REPORT, RESULTS, read_results
 
 errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
@@ -24,7 +24,7 @@ class _Bars:
     def __init__(self, display: bars.Progress) -> None:
         self._display = display
         self._task: bars.Task | None = None
-        self._printed: tuple[str, int] | None = None
+        self._printed: tuple[object, ...] | None = None
 
     def report(self, progress: Progress) -> None:
         task = self._task
@@ -33,16 +33,16 @@ class _Bars:
                 self._display.update(task.id, total=1, completed=1, detail="")
             self._display.add_task(progress.stage, total=progress.total, completed=progress.done, detail="")
             task = self._task = self._display.tasks[-1]
-        self._display.update(task.id, completed=progress.done, detail=progress.detail)
-        counted = progress.stage == "Training"
-        line = (progress.stage, progress.done if counted else 0)
+        waiting = f"waiting for {', '.join(progress.waiting_for)}" if progress.waiting_for else ""
+        detail = ", ".join(filter(None, [progress.detail, waiting]))
+        self._display.update(task.id, completed=progress.done, total=progress.total, detail=detail)
+        counted, needs_a_person = progress.stage == TRAINING, AWAITING in (progress.stage, progress.detail)
+        line = (progress.stage, progress.done if counted else 0, needs_a_person and waiting)
         if not errors.is_terminal and line != self._printed:
             self._printed = line
             count = f" {progress.done}/{progress.total}" if counted else ""
             left = f", about {task.time_remaining / 60:.1f} min left" if task.time_remaining else ""
-            errors.print(
-                f"{progress.stage}{count}{left}" + (f" ({progress.detail})" if progress.detail else "")
-            )
+            errors.print(f"{progress.stage}{count}{left}" + (f" ({detail})" if detail else ""))
 
 
 @contextmanager
@@ -68,29 +68,66 @@ def progress_bars() -> Iterator[Report]:
 
 def print_results(folder: Path) -> None:
     results = read_results(folder)
-    table = Table("Site", "Test AUC", "95% interval", "Accuracy", "Images", "Patients", box=None)
-    for site, scores in results["test"]["sites"].items():
-        interval = " to ".join(map(_figure, scores["auc_interval"] or ()))
-        counts = (str(scores["images"]), str(scores["patients"]))
-        table.add_row(site, _figure(scores["auc"]), interval, _figure(scores["accuracy"]), *counts)
-    table.add_row("Mean", _figure(results["test"]["mean_auc"]))
-    console = Console(markup=False, highlight=False)
-    console.print(table)
-    rounds, synthetic = results["rounds_completed"], results["synthetic"]
-    console.print(
-        f"The model is that of round {results['best_round']} of {rounds}, the best on validation data.\n"
-        f"The server took {synthetic['server_steps']} steps on a pool of {synthetic['pool_size']} synthetic images.\n"
-        f"Results: {folder / 'results.json'}\nModel: {folder / 'model'}",
-        soft_wrap=True,
+    test, rounds, synthetic = results["test"], results["rounds_completed"], results["synthetic"]
+    table = Table(
+        "Site", "Test AUC", "95% interval", "Sensitivity", "Specificity", "Images", "Patients", box=None
     )
+    for site, scores in test["sites"].items():
+        rates = map(_figure, (scores["sensitivity"], scores["specificity"]))
+        counts = (str(scores["images"]), str(scores["patients"]))
+        table.add_row(site, _figure(scores["auc"]), _span(scores["auc_interval"]), *rates, *counts)
+    table.add_row("Mean", _figure(test["mean_auc"]), _span(test["mean_auc_interval"]))
+    _console().print(table)
+    lines = [
+        f"The model is that of round {results['best_round']} of {rounds}, the best on validation data."
+    ] * bool(rounds)
+    if synthetic["server_steps"]:
+        lines.append(
+            f"The server took {synthetic['server_steps']} steps on a pool of {synthetic['pool_size']} synthetic images, "
+            f"and kept the result in {sum(map(bool, synthetic['images_by_round']))} of {rounds} rounds."
+        )
+    if results["harmonisation"]:
+        lines.append(f"The target site of harmonisation is {results['harmonisation']['target_site']}.")
+    lines += [f"Report: {folder / REPORT}", f"Results: {folder / RESULTS}", f"Model: {folder / 'model'}"]
+    _console().print("\n".join(lines), soft_wrap=True)
+    for note in results["notes"]:
+        warn(note)
     for site, part in results["sites"].items():
-        if part["rounds_trained"] < rounds:
+        if part["training_images"] and part["rounds_trained"] < rounds:
             warn(
                 f"{site} trained in only {part['rounds_trained']} of {rounds} rounds. results.json says why."
             )
-    for site, reason in results["test"]["missed"].items():
+    for site, reason in test["missed"].items():
         warn(f"{site} is missing from the test: it {reason} With every site back, the same command adds it.")
+    _warn_if_simulated([site for site, part in results["sites"].items() if part["simulated"]])
+
+
+def print_comparison(folder: Path) -> None:
+    from fedward.report.comparison import TABLES, as_text
+
+    results = read_results(folder)
+    for rows in filter(None, (results["arms"], results["differences"])):
+        header, *lines = as_text([{**row, "sites": {}} for row in rows], "auc")
+        table = Table(*(name.replace("Mean", "Mean test AUC") for name in header), box=None)
+        for line in lines:
+            table.add_row(*(cell.replace("−", "-") for cell in line))
+        _console().print(table, "")
+    _console().print(f"Report: {folder / REPORT}\nTables: {folder / TABLES}", soft_wrap=True)
+    _warn_if_simulated(results["simulated"])
+
+
+def _warn_if_simulated(sites: list[str]) -> None:
+    if sites:
+        warn(f"These sites are simulated: {', '.join(sites)}.")
+
+
+def _console() -> Console:
+    return Console(markup=False, highlight=False)
 
 
 def _figure(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}"
+    return "n/a" if value is None else f"{value:.3f}"
+
+
+def _span(interval: list[float] | None) -> str:
+    return " to ".join(map(_figure, interval or ()))

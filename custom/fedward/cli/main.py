@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fedward.cli import consortium, poc, run, site
+from fedward.cli import consortium, experiments, model, poc, run, site
 from fedward.core.errors import FedwardError
 
 app = typer.Typer(
@@ -13,10 +13,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.add_typer(site.app, name="site", help="Prepare and check one hospital's data.", no_args_is_help=True)
+app.add_typer(
+    site.app, name="site", help="Prepare one hospital's data, and control what leaves.", no_args_is_help=True
+)
 app.add_typer(consortium.job_app, name="job", help="Build FLARE jobs.", no_args_is_help=True)
 app.add_typer(poc.app, name="poc", help="Start and stop a FLARE POC on this machine.", no_args_is_help=True)
-for command in (run.demo, run.run, run.generate, consortium.provision, consortium.submit):
+_COMMANDS = (run.demo, run.run, experiments.compare, model.report, model.predict, model.export, run.generate)
+for command in (*_COMMANDS, experiments.divide, consortium.provision, consortium.submit):
     app.command()(command)
 
 

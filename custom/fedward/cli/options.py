@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,22 @@ import typer
 
 from fedward.core.errors import InputError
 
-Study = Annotated[str, typer.Argument(help="A YAML file, or a preset such as breast-ultrasound.")]
+
+class Transport(StrEnum):
+    simulator = "simulator"
+    poc = "poc"
+    local = "local"
+
+
+Via = Annotated[Transport, typer.Option(help="FLARE's simulator, a FLARE POC, or this process alone.")]
+SiteDir = Annotated[Path, typer.Argument(help="The folder for this site's settings, cache and reports.")]
+Table = Annotated[Path, typer.Option(help="The CSV file to write.")]
+Study = Annotated[
+    str,
+    typer.Argument(
+        help="A YAML file, a preset such as breast-ultrasound, or a finished model's folder to test."
+    ),
+]
 Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a study key. Repeatable.")
 ]
@@ -21,6 +37,18 @@ SiteNames = Annotated[
 ShipCode = Annotated[
     bool, typer.Option("--ship-code", help="Put fedward's code in the job, for trials on a stock FLARE POC.")
 ]
+
+
+def require_table(out: Path, header: str) -> None:
+    """Only a command's own earlier output is replaced: a slip must not cost a hospital its label table."""
+    if out.suffix.lower() != ".csv" or out.is_dir():
+        raise InputError(f"Give --out a file name that ends in .csv, not {out}.")
+    if out.is_file() and out.stat().st_size:
+        with out.open("rb") as file:
+            if file.read(len(header)) != header.encode():
+                raise InputError(
+                    f"{out} holds another table, which would be lost. Give another file with --out."
+                )
 
 
 def parse_sites(values: list[str]) -> dict[str, Path]:

@@ -1,24 +1,16 @@
 """Commands for one machine that holds all the data."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedward.cli.options import Changes, SiteFolders, Study, parse_sites
+from fedward.cli.options import Changes, SiteFolders, Study, Transport, Via, parse_sites
 
 if TYPE_CHECKING:
     from fedward.core.study import StudyConfig
 
 
-class Transport(StrEnum):
-    simulator = "simulator"
-    poc = "poc"
-    local = "local"
-
-
-Via = Annotated[Transport, typer.Option(help="FLARE's simulator, a FLARE POC, or this process alone.")]
 Out = Annotated[Path, typer.Option(help="The folder for results, model, checkpoints and logs.")]
 
 
@@ -47,7 +39,7 @@ def generate(
     out: Annotated[Path, typer.Option(help="The samples go in its folder 'pool'.")],
     changes: Changes = None,
 ) -> None:
-    """Train the study's generators on one or more folders together, and sample a pool."""
+    """Train the study's generator on one or more folders together, and sample a pool."""
     from fedward.cli.display import progress_bars, warn
     from fedward.core.presets import load_study
 
@@ -56,7 +48,7 @@ def generate(
 
     with progress_bars() as report:
         kept, generated = generate_pool(config, sites, out, report=report, warn=warn)
-    typer.echo(f"{kept} of {generated} images passed the copy check. To train with them:")
+    typer.echo(f"{kept} of {generated} images passed screening. To train with them:")
     typer.echo(f"  --set synthetic.source=folder --set synthetic.folder={out / 'pool'}")
 
 

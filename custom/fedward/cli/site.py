@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fedward.cli import officer
+from fedward.cli.options import SiteDir
 from fedward.core.errors import InputError
 
 if TYPE_CHECKING:
     from fedward.data.summary import CheckSummary
 
 app = typer.Typer()
-
-SiteDir = Annotated[Path, typer.Argument(help="The folder for this site's settings, cache and reports.")]
 
 
 @app.command()
@@ -55,18 +55,15 @@ def init(
 @app.command()
 def check(site_dir: SiteDir) -> None:
     """Read new and changed files, find duplicates, split by patient, and write check.html and cohort.csv."""
-    from rich.console import Console
-    from rich.progress import Progress
-
+    from fedward.cli.display import progress_bars
+    from fedward.core.progress import Progress
     from fedward.data.intake import check_site
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Listing files", total=None)
+    with progress_bars() as report:
 
         def show(done: int, total: int) -> None:
-            step = "Reading images" if done < total else "Looking for duplicates"
-            progress.update(task, completed=done, total=total, description=step)
+            reading = Progress(stage="Reading images", done=done, total=total)
+            report(reading if done < total else Progress(stage="Looking for duplicates"))
 
         summary = check_site(site_dir, on_progress=show)
     _print_summary(summary)
@@ -95,6 +92,25 @@ def preview(
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Give another file with --out.") from None
     typer.echo(f"Saved {out}, {grey.shape[1]} x {grey.shape[0]} pixels.")
+
+
+@app.command()
+def harmonise(
+    site_dir: SiteDir, model_dir: Annotated[Path, typer.Argument(help="A harmonised model's folder.")]
+) -> None:
+    """Fit this hospital's translator for a model that was trained without it. Nothing leaves."""
+    from fedward.study.joining import fit_own_translator
+
+    translation, page = fit_own_translator(site_dir, model_dir)
+    if translation.reason:
+        typer.echo(f"This site keeps its own images: {translation.reason.explanation}.")
+    if page.exists():
+        typer.echo(f"Before and after: {page}")
+    typer.echo(f"To predict, add --site {site_dir}")
+
+
+for command in (officer.screen, officer.approve, officer.ledger):
+    app.command()(command)
 
 
 def _print_summary(summary: "CheckSummary") -> None:

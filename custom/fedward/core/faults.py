@@ -23,8 +23,13 @@ class Fault(StrEnum):
     BACKBONE = "backbone"
     NOT_STORED = "not_stored"
     REFUSES_CLASSIFIER_WEIGHTS = "refuses_classifier_weights"
+    REFUSES_GENERATOR_WEIGHTS = "refuses_generator_weights"
     REFUSES_SYNTHETIC_IMAGES = "refuses_synthetic_images"
     REFUSES_METRICS = "refuses_metrics"
+    AWAITS_APPROVAL = "awaits_approval"
+    BUDGET_SPENT = "budget_spent"
+    OUTSIDE_BUDGET = "outside_budget"
+    LEDGER_BROKEN = "ledger_broken"
 
     @property
     def may_pass(self) -> bool:
@@ -34,6 +39,24 @@ class Fault(StrEnum):
     @property
     def explanation(self) -> str:
         return _EXPLANATIONS[self]
+
+
+class Reason(StrEnum):
+    """Why a site that is well releases no synthetic image of a class, or keeps its own look."""
+
+    FEW_PATIENTS = "few_patients"
+    COPIES = "copies"
+    COLLAPSED = "collapsed"
+    UNLIKE = "unlike"
+    REJECTED = "rejected"
+    PRIVATE = "private"
+    TARGET = "target"
+    STRUCTURE = "structure"
+    AUC_DROP = "auc_drop"
+
+    @property
+    def explanation(self) -> str:
+        return _REASONS[self]
 
 
 class SiteFault(Exception):
@@ -65,10 +88,32 @@ _EXPLANATIONS = {
         "Add patients, or leave the site out."
     ),
     Fault.BACKBONE: "does not know the study's backbone. Install the server's timm release there.",
-    Fault.NOT_STORED: "has lost the weights or the pool that the server sent. Submit the study again.",
+    Fault.NOT_STORED: "has lost the weights, the pool or its translator. Submit the study again.",
     Fault.REFUSES_CLASSIFIER_WEIGHTS: f"does not release classifier_weights. {_ALLOW}",
     Fault.REFUSES_SYNTHETIC_IMAGES: (
         f"does not release synthetic_images. {_ALLOW} Or set synthetic.source to folder or none."
     ),
+    Fault.REFUSES_GENERATOR_WEIGHTS: (
+        f"does not release generator_weights. {_ALLOW} Or set synthetic.source to sites."
+    ),
     Fault.REFUSES_METRICS: f"does not release metrics. {_ALLOW}",
+    Fault.AWAITS_APPROVAL: "has synthetic images that wait for `fedward site approve`. After that, submit the study again.",
+    Fault.BUDGET_SPENT: "has spent its privacy budget. It can still evaluate: list it in evaluation.only.",
+    Fault.OUTSIDE_BUDGET: (
+        "trains with differential privacy, which covers no generator. Set synthetic.source to sites or none."
+    ),
+    Fault.LEDGER_BROKEN: (
+        "cannot tell what is left of its privacy budget. Its administrator must run `fedward site ledger`."
+    ),
+}
+_REASONS = {
+    Reason.FEW_PATIENTS: "too few of its patients have images without burned-in text",
+    Reason.COPIES: "its generator mostly made copies of real images",
+    Reason.COLLAPSED: "its generator has collapsed, and draws much the same image each time",
+    Reason.UNLIKE: "its generator's images are too unlike its real ones",
+    Reason.REJECTED: "its reviewer did not approve them",
+    Reason.PRIVATE: "it trains with differential privacy, which covers no generator or translator",
+    Reason.TARGET: "it is the target site",
+    Reason.STRUCTURE: "translation changed the images' structure",
+    Reason.AUC_DROP: "translation lowered the validation AUC",
 }

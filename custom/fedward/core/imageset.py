@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedward.core.packing import digest
+
 
 @dataclass(frozen=True)
 class ImageSet:
@@ -28,6 +30,10 @@ class ImageSet:
     def select(self, which: NDArray[np.int64] | NDArray[np.bool_]) -> "ImageSet":
         fields = {name: None if value is None else value[which] for name, value in vars(self).items()}
         return ImageSet(**fields)  # type: ignore[arg-type]
+
+    @property
+    def digest(self) -> str:
+        return digest({name: value for name, value in vars(self).items() if value is not None})
 
     @staticmethod
     def synthetic(arrays: Mapping[str, NDArray[Any]]) -> "ImageSet":

@@ -3,93 +3,169 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, Protocol
 
-from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, TypeAdapter
 
 from fedward import __version__
-from fedward.core.faults import Fault
+from fedward.core.faults import Fault, Reason
+from fedward.core.figures import Bins, Decision, Familiar, SiteFigures
+from fedward.core.harmonisation import Translation
 from fedward.core.packing import Packed, unpack
+from fedward.core.release import Spend
+from fedward.core.settings import Digest, Settings, Share
 from fedward.core.study import StudyConfig
-
-Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Message(Packed):
     version: str = Field(__version__, pattern=r"^[\w.+-]{1,32}$")
 
 
-class Check(Message):
+class Question(Message):
+    study: StudyConfig
+
+
+class Check(Question):
     """Can this site take part?"""
 
     kind: Literal["check"] = "check"
-    study: StudyConfig
 
 
-class Store(Message):
+class Store(Question):
     """Keep these arrays, which later requests name by digest. So frozen weights and the pool travel once."""
 
     kind: Literal["store"] = "store"
-    study: StudyConfig
 
 
-class Generate(Message):
-    kind: Literal["generate"] = "generate"
-    study: StudyConfig
-    per_class: dict[str, PositiveInt]  # by site
+class TrainGenerator(Question):
+    """`arrays` are the federated generator's weights."""
 
-
-class Train(Message):
-    """`arrays` are the weights that change in training."""
-
-    kind: Literal["train"] = "train"
-    study: StudyConfig
+    kind: Literal["train_generator"] = "train_generator"
     round: NonNegativeInt
+
+
+class Rate(Question):
+    """What is this site's complexity score?"""
+
+    kind: Literal["rate"] = "rate"
+    features: Digest  # the weights of the study's screen_network
+
+
+class Generate(Question):
+    """Screened samples of the site's own generator, or of the federated one whose weights are `arrays`."""
+
+    kind: Literal["generate"] = "generate"
+    features: Digest
+    per_class: dict[str, PositiveInt]  # by site
+    wait: NonNegativeFloat = 0  # seconds for which to await approval
+
+
+class AboutModel(Question):
+    """`arrays` are the classifier's weights that change in training."""
+
     frozen: Digest
+    look: Digest | None = None  # names the site's translator
+
+
+class Harmonise(AboutModel):
+    kind: Literal["harmonise"] = "harmonise"
+    look: Digest
+    pool: Digest
+    target: str
+
+
+class Train(AboutModel):
+    kind: Literal["train"] = "train"
+    round: NonNegativeInt
     pool: Digest | None = None
 
 
-class Evaluate(Message):
-    """`arrays` are the weights that change in training."""
+class Validate(AboutModel):
+    kind: Literal["validate"] = "validate"
+
+
+class Calibrate(AboutModel):
+    kind: Literal["calibrate"] = "calibrate"
+
+
+class Evaluate(AboutModel):
+    """Judge the model on the test split, or, at the sites in `unseen`, on every image."""
 
     kind: Literal["evaluate"] = "evaluate"
-    study: StudyConfig
-    split: Literal["validation", "test"]
-    frozen: Digest
+    decision: Decision
+    unseen: tuple[str, ...] = ()
 
 
 class Answer(Message):
+    kind: str
     cohort: Digest  # one hash of all the site's data, so that a change during a study is noticed
 
 
 class Status(Answer):
     kind: Literal["status"] = "status"
-    image_count: PositiveInt
+    image_count: NonNegativeInt
     stored: tuple[Digest, ...]
+    simulated: bool
+
+
+class Complexity(Answer):
+    kind: Literal["complexity"] = "complexity"
+    score: NonNegativeFloat | None  # None at a site that cannot be the target
+
+
+class Screening(Settings):
+    generated: NonNegativeInt = 0
+    copies: NonNegativeInt = 0
+    distance: NonNegativeFloat | None = None  # of the worst class from the real images, in feature space
+    withheld: dict[NonNegativeInt, Reason] = Field(default_factory=dict)  # by label
 
 
 class Samples(Answer):
     """`arrays` are synthetic `images` (N, S, S) and their `labels` (N,)."""
 
     kind: Literal["samples"] = "samples"
-    generated: NonNegativeInt
+    screening: Screening
 
 
-class Update(Answer):
+class Harmonised(Answer):
+    kind: Literal["harmonised"] = "harmonised"
+    translation: Translation
+
+
+class Trained(Answer):
     """`arrays` are the trained weights."""
 
-    kind: Literal["update"] = "update"
     image_count: PositiveInt
-    loss: float | None  # None when it is not finite
+
+
+class GeneratorUpdate(Trained):
+    kind: Literal["generator_update"] = "generator_update"
+
+
+class Update(Trained):
+    kind: Literal["update"] = "update"
+    loss: float | None  # None when it is not finite, or private
+    spend: Spend | None = None
+    # What the site has spent in all its studies, this update included.
+    epsilon: NonNegativeFloat | None = None
+    delta: Share | None = None
 
 
 class Scores(Answer):
     kind: Literal["scores"] = "scores"
-    auc: Share | None  # None with one class in the split
-    auc_interval: tuple[Share, Share] | None
-    accuracy: Share
+    auc: Share | None
     loss: float
-    images: PositiveInt
-    patients: PositiveInt
+
+
+class Calibration(Answer):
+    kind: Literal["calibration"] = "calibration"
+    bins: Bins
+    familiar: Familiar | None
+
+
+class Figures(Answer):
+    """`arrays` may hold `auc` and `accuracy`, each over the same resamples of patients for every model."""
+
+    kind: Literal["figures"] = "figures"
+    figures: SiteFigures
 
 
 class Failure(Message):
@@ -97,8 +173,21 @@ class Failure(Message):
     faults: tuple[Fault, ...] = Field(min_length=1)
 
 
-Request = Check | Store | Generate | Train | Evaluate
-Reply = Status | Samples | Update | Scores | Failure
+Request = (
+    Check | Store | TrainGenerator | Rate | Generate | Harmonise | Train | Validate | Calibrate | Evaluate
+)
+Reply = (
+    Status
+    | GeneratorUpdate
+    | Complexity
+    | Samples
+    | Harmonised
+    | Update
+    | Scores
+    | Calibration
+    | Figures
+    | Failure
+)
 _REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
 _REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="kind")])
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -83,3 +84,10 @@ def load(path: Path, kind: type[R]) -> R | None:
     fields = unpack(blob)
     check_format(fields["format_version"], 1, path)
     return kind.model_validate(fields)
+
+
+def load_or_make(path: Path, kind: type[R], make: Callable[[], R]) -> R:
+    record = load(path, kind)
+    if record is None:
+        save(path, record := make())
+    return record

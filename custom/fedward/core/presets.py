@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from fedward.core.errors import InputError
+from fedward.core.model_folder import find_model, read_card
 from fedward.core.settings import read_yaml, validate
 from fedward.core.study import StudyConfig
 
@@ -15,19 +16,45 @@ PRESETS = {path.stem: path for path in sorted((Path(__file__).parent.parent / "p
 
 
 def load_study(study: str, changes: Sequence[str] = ()) -> StudyConfig:
-    """A file may start from a preset with `extends: NAME`. Its name defaults to the file's."""
+    """A file may start from a preset with `extends: NAME`. A model's folder gives a study that only tests it."""
     path = PRESETS.get(study, Path(study))
+    if folder := find_model(path):
+        return _evaluation_of(folder, changes)
     if not path.is_file():
-        raise InputError(f"'{study}' is neither a file nor a preset. The presets are: {', '.join(PRESETS)}.")
+        raise InputError(
+            f"'{study}' is neither a file, a model's folder nor a preset. The presets are: {', '.join(PRESETS)}."
+        )
     content = read_yaml(path)
     if (parent := content.pop("extends", None)) is not None:
         if str(parent) not in PRESETS:
             raise InputError(f"{path} extends '{parent}'. Name one of these presets: {', '.join(PRESETS)}.")
         content = _merge(read_yaml(PRESETS[parent]), content)
     content.setdefault("name", re.sub(r"[^A-Za-z0-9_.-]", "-", path.stem).strip("_.-")[:64] or "study")
+    return _changed(content, changes, source=f"the study '{study}'")
+
+
+def vary(study: StudyConfig, changes: Sequence[str]) -> StudyConfig:
+    return _changed(
+        study.model_dump(mode="json", exclude_unset=True), changes, source=f"the study '{study.name}'"
+    )
+
+
+def _evaluation_of(folder: Path, changes: Sequence[str]) -> StudyConfig:
+    free = ("name=", "federation.", "evaluation.images=", "evaluation.min_cell=")
+    if fixed := [change for change in changes if not change.startswith(free)]:
+        raise InputError(f"--set {fixed[0]} cannot change a finished model. Leave it out.")
+    card = read_card(folder)
+    content = card.study.model_dump(mode="json", exclude={"federation"})
+    content["name"] = f"{card.study.name[:53]}-evaluation"
+    content["evaluation"] |= {"only": [], "images": "all", "model": card.weights_digest}
+    content["evaluation"]["model_folder"] = folder.resolve()
+    return _changed(content, changes, source=f"the evaluation of {folder}")
+
+
+def _changed(content: dict[str, Any], changes: Sequence[str], *, source: str) -> StudyConfig:
     for change in changes:
         content = _merge(content, _parse_change(change))
-    return validate(StudyConfig, content, source=f"the study '{study}'")
+    return validate(StudyConfig, content, source=source)
 
 
 def _parse_change(change: str) -> dict[str, Any]:
@@ -38,7 +65,7 @@ def _parse_change(change: str) -> dict[str, Any]:
         value = yaml.safe_load(text)
     except yaml.YAMLError:
         raise InputError(f"Cannot read the value in --set {change}. Write it as in a YAML file.") from None
-    if key == "classes" and isinstance(value, str):
+    if key in ("classes", "evaluation.only") and isinstance(value, str):
         value = [name.strip() for name in value.split(",")]
     for part in reversed(key.strip().split(".")):
         value = {part: value}

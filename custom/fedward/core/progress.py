@@ -8,7 +8,8 @@ from fedward.core.settings import Settings
 
 # "interrupted" can be cured by submitting again. "refused" means wrong input. "aborted" was asked for.
 Outcome = Literal["completed", "interrupted", "failed", "refused", "aborted"]
-CHECKING = "Checking the sites"
+CHECKING, TRAINING = "Checking the sites", "Training"
+AWAITING = "Awaiting approval of synthetic images"
 
 
 class Progress(Settings):
@@ -16,6 +17,7 @@ class Progress(Settings):
     done: int = 0
     total: int | None = None
     detail: str = ""
+    waiting_for: tuple[str, ...] = ()
 
 
 Report = Callable[[Progress], None]

@@ -39,9 +39,9 @@ def site_rates(study: StudyConfig, round_index: int, image_count: int) -> list[f
     return _rates(study, round_index, len(epoch) * study.training.epochs, study.training.learning_rate)
 
 
-def server_rates(study: StudyConfig, round_index: int) -> list[float]:
+def server_rates(study: StudyConfig, round_index: int, image_count: int) -> list[float]:
     """The learning rate of each step of the server's synthetic training."""
-    steps = len(batch_sizes(study.synthetic.step_images, study.training.batch_size))
+    steps = len(batch_sizes(image_count, study.training.batch_size))
     return _rates(study, round_index, steps, study.synthetic.step_rate)
 
 

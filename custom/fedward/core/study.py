@@ -3,20 +3,26 @@
 Every default is written here, and together they are the `breast-ultrasound` recipe.
 """
 
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fedward.core.errors import InputError
-from fedward.core.settings import Settings
+from fedward.core.harmonisation import HarmonisationConfig
+from fedward.core.settings import Backbone, Digest, Name, Settings
 from fedward.core.split import SplitConfig
+from fedward.core.synthetic import SyntheticConfig
 
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Fraction = Annotated[float, Field(gt=0, le=1)]
+# In a comparison's centralised arm, the one site that trains. It holds the others' images.
+CENTRALISED = "centralised"
 
 
 class NetworkConfig(Settings):
-    # No ':' or '/', which would make timm fetch a definition from the internet at each site.
-    backbone: str = Field("vit_small_patch14_dinov2.lvd142m", pattern=r"^[\w.-]+$")
+    backbone: Backbone = "vit_small_patch14_dinov2.lvd142m"
     pretrained: bool = True
     image_size: int = Field(154, ge=16, le=1024)
     head: Literal["lesion", "pooled"] = "lesion"
@@ -46,31 +52,21 @@ class StrategyConfig(Settings):
     server_rate: PositiveFloat = 1e-3
 
 
-class GeneratorConfig(Settings):
-    image_size: Literal[32, 64, 128] = 64
-    width: int = Field(16, ge=2, le=128)
-    conditioning: Literal["none", "mask"] = "mask"
-    use_validation: bool = False
-    epochs: PositiveInt = 500
-    max_steps: PositiveInt | None = 500
-    batch_size: int = Field(32, ge=2)
-    learning_rate: PositiveFloat = 2e-4
+class PrivacyConfig(Settings):
+    """A hospital's budget applies whatever this says."""
+
+    epsilon: float | None = Field(None, ge=0.1, le=1000)
+    clip: PositiveFloat = 1.0
 
 
-class SyntheticConfig(Settings):
-    source: Literal["sites", "folder", "none"] = "sites"
-    folder: str | None = None
-    per_class: int = Field(150, ge=1, le=20_000)
-    step_images: NonNegativeInt = 32
-    step_rate: PositiveFloat = 5e-6
-    site_share: float = Field(0.0, ge=0, le=0.9)
-    generator: GeneratorConfig = GeneratorConfig()
-
-    @model_validator(mode="after")
-    def _folder_goes_with_its_source(self) -> Self:
-        if (self.source == "folder") != (self.folder is not None):
-            raise ValueError("set synthetic.source=folder and synthetic.folder=DIR together.")
-        return self
+class EvaluationConfig(Settings):
+    sensitivity: float | None = Field(0.9, gt=0, le=1)
+    min_cell: PositiveInt = 5
+    only: tuple[Name, ...] = ()
+    images: Literal["all", "test"] = "all"
+    # An evaluation job's model: the digest of its weights, and where this machine has it, which never travels.
+    model: Digest | None = None
+    model_folder: Path | None = Field(None, exclude=True)
 
 
 class FederationConfig(Settings):
@@ -79,6 +75,7 @@ class FederationConfig(Settings):
     quorum: PositiveInt | Literal["majority", "all"] = "majority"
     deadline: PositiveFloat = 3600.0
     generator_deadline: PositiveFloat = 86_400.0
+    approval_deadline: PositiveFloat = 604_800.0
     max_size_ratio: float = Field(100.0, ge=1)
 
     def sites_needed(self, site_count: int) -> int:
@@ -94,10 +91,14 @@ class StudyConfig(Settings):
     rounds: PositiveInt = 12
     seed: NonNegativeInt = 0
     split: SplitConfig = SplitConfig()
+    label_fraction: Fraction | dict[Name, Fraction] = 1.0
     network: NetworkConfig = NetworkConfig()
     training: TrainingConfig = TrainingConfig()
     strategy: StrategyConfig = StrategyConfig()
     synthetic: SyntheticConfig = SyntheticConfig()
+    harmonisation: HarmonisationConfig = HarmonisationConfig()
+    privacy: PrivacyConfig = PrivacyConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
     federation: FederationConfig = FederationConfig()
 
     @model_validator(mode="after")
@@ -106,10 +107,68 @@ class StudyConfig(Settings):
             raise ValueError("classes: name each class once.")
         return self
 
+    @model_validator(mode="after")
+    def _harmonisation_has_its_pool(self) -> Self:
+        if self.harmonised and self.synthetic.source not in ("sites", "none"):
+            raise ValueError(
+                "harmonisation takes its pool from one site. Set synthetic.source to sites or none."
+            )
+        if self.harmonised and self.privacy.epsilon:
+            raise ValueError(
+                "privacy.epsilon does not cover harmonisation's generators. Choose one of the two."
+            )
+        return self
+
+    @property
+    def key(self) -> str:
+        """Changes with every key that would change the result."""
+        return hashlib.sha256(self.model_dump_json(exclude={"federation"}).encode()).hexdigest()
+
+    @property
+    def harmonised(self) -> bool:
+        return self.harmonisation.method != "none"
+
+    @property
+    def screen_network(self) -> NetworkConfig:
+        """Whose features judge synthetic images."""
+        screen, pretrained = self.synthetic.screen, self.network.pretrained
+        return NetworkConfig(
+            backbone=screen.backbone,
+            pretrained=pretrained,
+            image_size=screen.image_size,
+            head="pooled",
+            train_blocks=0,
+        )
+
+    def trains_at(self, site: str) -> bool:
+        return self.evaluation.model is None and site not in self.evaluation.only
+
+    def labelled_at(self, site: str) -> float:
+        return (
+            self.label_fraction.get(site, 1.0)
+            if isinstance(self.label_fraction, dict)
+            else self.label_fraction
+        )
+
+    def check_sites(self, sites: Sequence[str]) -> None:
+        """Raise if a key names a site that is not among these."""
+        named = {
+            "evaluation.only": self.evaluation.only,
+            "harmonisation.target": [self.harmonisation.target] if self.harmonisation.target else [],
+            "label_fraction": self.label_fraction if isinstance(self.label_fraction, dict) else [],
+        }
+        for key, names in named.items() if self.evaluation.model is None else ():
+            if unknown := [name for name in names if name not in sites]:
+                raise InputError(f"{key} names {', '.join(unknown)}, and the sites are {', '.join(sites)}.")
+        if self.evaluation.model is None and not any(map(self.trains_at, sites)):
+            raise InputError("evaluation.only names every site, so none would train. Leave one out of it.")
+        if self.evaluation.model is None and self.harmonisation.target in self.evaluation.only:
+            raise InputError("harmonisation.target only evaluates. Name a site that trains.")
+
     def differences(self, earlier: "StudyConfig") -> list[str]:
         """A line for each key that would change the result."""
         old, new = (_flatten(study.model_dump(exclude={"federation"})) for study in (earlier, self))
-        return [f"{key} was {old[key]}, now {new[key]}" for key in new if old[key] != new[key]]
+        return [f"{k} was {old.get(k)}, now {new.get(k)}" for k in new | old if old.get(k) != new.get(k)]
 
     def refuse(self, changes: list[str]) -> None:
         """Raise if anything has changed since the study began."""

@@ -7,6 +7,7 @@ at any moment. Nothing here is precious: a missing or damaged cache is filled ag
 import json
 import os
 import secrets
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -22,6 +23,7 @@ from fedward.data.pixels import Grey
 from fedward.data.reader import CACHE_SIZE
 
 CACHE_FOLDER = "cache"
+DERIVED_FOLDER = f"{CACHE_FOLDER}/derived"  # features and translations of the images
 FORMAT_VERSION = 1  # raise it when the reader gives other pixels for the same file
 _PLANE_BYTES = CACHE_SIZE**2
 _SAVE_SECONDS = 10
@@ -57,6 +59,12 @@ class Cache:
         """One plane, read without mapping it, so that a pass over all of them holds none in memory."""
         plane = np.fromfile(self._file, np.uint8, _PLANE_BYTES, offset=self.rows[digest] * _PLANE_BYTES)
         return plane.reshape(CACHE_SIZE, CACHE_SIZE)
+
+    def pictures(self) -> dict[str, str]:
+        """The digest of each readable image, by its path in the export."""
+        return {
+            path: it["decoded"]["pixels"] for path, it in self._entries.items() if it["decoded"]["pixels"]
+        }
 
     def update(
         self, root: Path, jobs: Sequence[Job], on_progress: Callable[[int, int], None]
@@ -115,6 +123,7 @@ class Cache:
         """Forget the pictures of files that changed or left the export, such as a withdrawn patient's."""
         used = {entry["decoded"][kind] for entry in self._entries.values() for kind in ("pixels", "mask")}
         if self.rows.keys() - used:
+            shutil.rmtree(self.folder.parent / DERIVED_FOLDER, ignore_errors=True)
             kept, fresh = [digest for digest in self.rows if digest in used], self.folder / _new_name()
             with fresh.open("wb") as file:
                 for digest in kept:

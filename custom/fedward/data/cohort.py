@@ -1,8 +1,6 @@
 """Decides which images are usable, and which belong together."""
 
-import csv
 import hashlib
-import io
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +10,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from fedward.core.storage import write_bytes
+from fedward.core.tables import write_csv
 from fedward.data import duplicates
 from fedward.data.cache import Cache, read_cached, write_cached
 from fedward.data.config import SiteConfig
@@ -130,11 +128,4 @@ def write_cohort(path: Path, entries: Iterable[Entry], subgroups: Sequence[str])
         rows.append(
             [it.item.path, it.label, " / ".join(it.patients), str(it.group), it.split, it.reason, *extra]
         )
-    text = io.StringIO()
-    csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
-    write_bytes(path, text.getvalue().encode(errors="backslashreplace"))
-
-
-def _inert(cell: str) -> str:
-    """Spreadsheets run a cell that starts like a formula; an apostrophe keeps it text."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    write_csv(path, rows)

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from fedward.core.errors import InputError
-from fedward.core.release import ReleasePolicy
+from fedward.core.release import Budget, ReleasePolicy
 from fedward.core.settings import Settings, read_yaml, validate
 from fedward.core.storage import check_format
 from fedward.data.words import fold
@@ -37,6 +37,7 @@ class SiteConfig(Settings):
     label_map: dict[str, str] = Field(default_factory=dict, description="The hospital's word: its class.")
     subgroups: tuple[str, ...] = ()
     release: ReleasePolicy = ReleasePolicy()
+    privacy: Budget | None = None
 
     @field_validator("classes", "label_map", "subgroups", mode="before")
     @classmethod
@@ -97,7 +98,7 @@ class SiteConfig(Settings):
 
     def data_digest(self) -> str:
         """Changes with every setting that a check depends on."""
-        return hashlib.sha256(self.model_dump_json(exclude={"release"}).encode()).hexdigest()
+        return hashlib.sha256(self.model_dump_json(exclude={"release", "privacy"}).encode()).hexdigest()
 
 
 def load_site_config(site_dir: Path) -> SiteConfig:
@@ -107,5 +108,9 @@ def load_site_config(site_dir: Path) -> SiteConfig:
     content = read_yaml(path)
     check_format(content.get("format_version", 1), 1, path)
     # A key with nothing after it, as when its entries are commented out, takes its default.
-    given = {key: value for key, value in content.items() if value is not None or key == "release"}
+    given = {
+        key: value for key, value in content.items() if value is not None or key in ("release", "privacy")
+    }
+    if given.get("privacy", True) is None:
+        raise InputError(f"'privacy' in {path} is empty. Indent 'epsilon' beneath it, or remove the line.")
     return validate(SiteConfig, given, source=str(path))

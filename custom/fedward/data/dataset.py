@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +14,13 @@ from numpy.typing import NDArray
 
 from fedward.core.errors import InputError
 from fedward.core.imageset import ImageSet
+from fedward.core.seeds import derive_seed
 from fedward.core.split import Split, SplitConfig
 from fedward.data.cache import CACHE_FOLDER, Cache, read_cached, write_cached
 from fedward.data.config import SiteConfig, load_site_config
-from fedward.data.pixels import plane_digest
+from fedward.data.pixels import Grey, plane_digest
 from fedward.data.reader import network_input
+from fedward.data.scan import SIMULATED_MARK
 from fedward.data.splits import SPLITS, Seat, Unit, assign
 from fedward.data.words import fold, some
 
@@ -47,18 +51,53 @@ class Sample(NamedTuple):
 def store_checked(
     site_dir: Path, config: SiteConfig, units: Sequence[Unit], samples: Sequence[Sample]
 ) -> None:
-    write_cached(
-        site_dir / CHECKED_FILE, {"settings": config.data_digest(), "units": units, "samples": samples}
-    )
+    simulated = (config.data_dir(site_dir) / SIMULATED_MARK).exists()
+    content = {"settings": config.data_digest(), "units": units, "samples": samples, "simulated": simulated}
+    write_cached(site_dir / CHECKED_FILE, content)
 
 
+@dataclass(frozen=True)
 class SiteData:
     """Every method gives a split's images in the same order: that of their paths."""
 
-    def __init__(self, cache: Cache, classes: Sequence[str], samples: dict[Split, list[Sample]]) -> None:
-        self._planes, self._rows = cache.mapped(), cache.rows
-        self._positions = {fold(name): at for at, name in enumerate(classes)}
-        self._samples = samples
+    _plane: Callable[[str], Grey]  # by digest
+    _positions: dict[str, int]  # by folded label
+    _samples: dict[Split, list[Sample]]
+    simulated: bool
+
+    def with_labels(self, fraction: float, *, seed: int) -> "SiteData":
+        """Only this share of each class's training patients. A larger share holds every smaller one."""
+        patients: dict[int, list[Sample]] = defaultdict(list)
+        for sample in self._samples["train"]:
+            patients[sample.group].append(sample)
+        by_class: dict[int, list[int]] = defaultdict(list)
+        for group in sorted(
+            patients, key=lambda group: derive_seed(seed, min(it.pixels for it in patients[group]))
+        ):
+            by_class[max(self._positions[fold(it.label)] for it in patients[group])].append(group)
+        kept = {
+            group for groups in by_class.values() for group in groups[: max(1, round(fraction * len(groups)))]
+        }
+        labelled = [sample for sample in self._samples["train"] if sample.group in kept]
+        return replace(self, _samples={**self._samples, "train": labelled})
+
+    def all_for_testing(self) -> "SiteData":
+        everything = [sample for split in SPLITS for sample in self._samples[split]]
+        return replace(self, _samples={"train": [], "validation": [], "test": everything})
+
+    @staticmethod
+    def join(sites: Sequence["SiteData"]) -> "SiteData":
+        """As if one hospital held them all, each image in the split that it has at its own."""
+        owners: dict[str, SiteData] = {}
+        samples: dict[Split, list[Sample]] = {split: [] for split in SPLITS}
+        for number, site in enumerate(sites):
+            for split, own in site._samples.items():
+                owners |= {plane: site for it in own for plane in (it.pixels, it.mask)}
+                samples[split] += [
+                    it._replace(group=it.group * len(sites) + number, subgroups={}) for it in own
+                ]
+        simulated = any(site.simulated for site in sites)
+        return SiteData(lambda digest: owners[digest]._plane(digest), sites[0]._positions, samples, simulated)
 
     def images(self, split: Split, *, size: int) -> ImageSet:
         samples = self._samples[split]
@@ -90,6 +129,11 @@ class SiteData:
 
     @cached_property
     def fingerprint(self) -> str:
+        return hashlib.sha256(self.secret.encode()).hexdigest()
+
+    @cached_property
+    def secret(self) -> str:
+        """A hash that only the holder of these images can know."""
         content = {
             split: [(it.pixels, it.mask, self._positions[fold(it.label)], it.group) for it in samples]
             for split, samples in self._samples.items()
@@ -103,7 +147,7 @@ class SiteData:
         planes = np.zeros((len(digests), size, size), dtype=np.uint8)
         for at, digest in enumerate(digests):
             if digest:
-                plane = np.asarray(self._planes[self._rows[digest]])
+                plane = self._plane(digest)
                 if plane_digest(plane.tobytes()) != digest:
                     raise NotChecked(
                         f"The site's cache is damaged. Delete its '{CACHE_FOLDER}' folder. {_RUN_CHECK}"
@@ -134,4 +178,15 @@ def open_site_data(site_dir: Path, *, classes: Sequence[str], split: SplitConfig
     for sample, name in zip(samples, assign(units, [sample.seat for sample in samples], split), strict=True):
         if name and fold(sample.label) in wanted:
             by_split[name].append(sample)
-    return SiteData(cache, classes, by_split)
+    planes, positions = cache.mapped(), {fold(name): at for at, name in enumerate(classes)}
+    return SiteData(
+        lambda at: np.asarray(planes[cache.rows[at]]), positions, by_split, checked.get("simulated", False)
+    )
+
+
+def patients_by_picture(site_dir: Path) -> dict[str, int]:
+    """The group of each usable image, by its digest."""
+    checked = read_cached(site_dir / CHECKED_FILE)
+    if not checked.get("samples"):
+        raise NotChecked(f"{site_dir} has not passed a check, or its cache is gone. {_RUN_CHECK}")
+    return {it.pixels: it.group for it in (Sample(*fields) for fields in checked["samples"])}

@@ -1,18 +1,16 @@
 """check.html: one file, with no script and no link out, that accounts for a whole export."""
 
-import base64
 import io
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache as remember
 from pathlib import Path
 
-import jinja2
 import numpy as np
 from PIL import Image, ImageFilter
 
+from fedward.core import pages
 from fedward.core.split import SplitConfig
-from fedward.core.storage import write_bytes
 from fedward.data.cache import Cache
 from fedward.data.cohort import CONFLICT, EXCLUDED, Cohort, Entry
 from fedward.data.labels import Labelling
@@ -40,10 +38,10 @@ def write_page(
     entries = cohort.entries
     used = [entry for entry in entries if entry.split != EXCLUDED]
     pairs = [(entries[a], entries[b], score) for a, b, score in cohort.copies]
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("fedward.data"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    page = environment.get_template("check.html.j2").render(
+    pages.write_page(
+        path,
+        "fedward.data",
+        "check.html.j2",
         name=path.resolve().parent.name,
         summary=summary,
         refusal=refusal,
@@ -64,7 +62,6 @@ def write_page(
         text_shown=TEXT_IMAGES_SHOWN,
         picture=remember(lambda pixels, mask, size: _data_url(cache, pixels, mask, size)),
     )
-    write_bytes(path, page.encode(errors="backslashreplace"))
 
 
 def _other_files(entries: Sequence[Entry], labelling: Labelling, export: Export) -> dict[str, str]:
@@ -107,4 +104,4 @@ def _data_url(cache: Cache, pixels: str, mask: str, size: int) -> str:
         image.paste((255, 200, 0), mask=inside.filter(ImageFilter.FIND_EDGES))
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return pages.data_url("jpeg", buffer.getvalue())

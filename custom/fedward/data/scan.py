@@ -11,6 +11,8 @@ from fedward.data.reader import looks_like_image
 
 MAX_FILES = 500_000
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".dcm", ".dicom")
+# In the exports that `fedward divide` makes.
+SIMULATED_MARK = "SIMULATED.txt"
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 _SYSTEM_NAMES = ("__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "dicomdir")
 _LOCKED_FOLDERS = ("lost+found", "System Volume Information")
@@ -57,6 +59,15 @@ def scan_export(root: Path) -> Export:
         else:
             export.others[path] = "not a PNG, JPEG, BMP, TIFF or DICOM image, nor a CSV, TSV or XLSX table"
     return export
+
+
+def list_images(path: Path) -> dict[str, Path]:
+    """A file by its own name, or a folder's images by their paths in it."""
+    if path.is_file():
+        return {path.name: path}
+    if not path.is_dir():
+        raise InputError(f"{path} does not exist. Give an image, or a folder of images.")
+    return {name: path / name for name in scan_export(path).images}
 
 
 def _is_system_name(name: str) -> bool:

@@ -18,6 +18,7 @@ from nvflare.apis.signal import Signal
 from fedward.core.errors import InputError
 from fedward.core.presets import load_study
 from fedward.core.progress import Outcome, Progress, StudyStopped
+from fedward.core.run_folder import REPORT, RESAMPLES, RESULTS, SAMPLES
 from fedward.core.storage import write_text
 from fedward.flare import wire
 from fedward.flare.federation import FlareFederation
@@ -25,7 +26,7 @@ from fedward.flare.kit_settings import read_kit_settings
 from fedward.flare.wire import JobStatus
 
 # What a download holds. Checkpoints and the pool stay at the server.
-DELIVERED = ("model", "tensorboard", "results.json")
+DELIVERED = ("model", "tensorboard", REPORT, SAMPLES, RESAMPLES, RESULTS)
 FAREWELL_SECONDS = 3.0
 
 
@@ -79,6 +80,11 @@ class StudyController(Controller):
     def _run(self, abort_signal: Signal, fl_ctx: FLContext) -> None:
         settings, study = read_kit_settings(self._kit), load_study(str(self._study_file))
         self._publish(study=study)
+        if study.evaluation.model:
+            evaluation = study.evaluation.model_copy(
+                update={"model_folder": self._study_file.with_name(wire.MODEL_FOLDER)}
+            )
+            study = study.model_copy(update={"evaluation": evaluation})
         from fedward.server.workflow import (
             run_study,
         )  # slow, and FLARE allows a controller little time to start
@@ -94,6 +100,9 @@ class StudyController(Controller):
                     self._deliver(folder)
             raise
         if not settings.study_folder:
+            from fedward.report.run import write_report
+
+            write_report(folder)
             self._deliver(folder)
 
     def _deliver(self, folder: Path) -> None:
@@ -105,7 +114,9 @@ class StudyController(Controller):
                 shutil.copy(folder / name, self._delivery / name)
 
     def _report(self, progress: Progress) -> None:
-        self.logger.info(f"{progress.stage} {progress.done or ''} {progress.detail}".strip())
+        self.logger.info(
+            f"{progress.stage} {progress.done or ''} {progress.detail} {' '.join(progress.waiting_for)}".strip()
+        )
         self._publish(progress=progress)
 
     def _end(self, outcome: Outcome, message: str) -> None:
@@ -124,11 +135,8 @@ class StudyController(Controller):
         if status.outcome:
             self._outcome_read.set()
         elif self._federation and (waiting := self._federation.waiting_for):
-            notes = [status.progress.detail, f"waiting for {', '.join(waiting)}"]
-            detail = ", ".join(filter(None, notes))
-            status = status.model_copy(
-                update={"progress": status.progress.model_copy(update={"detail": detail})}
-            )
+            progress = status.progress.model_copy(update={"waiting_for": tuple(waiting)})
+            status = status.model_copy(update={"progress": progress})
         return status.model_dump(mode="json")
 
     def process_result_of_unknown_task(

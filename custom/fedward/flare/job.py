@@ -9,9 +9,10 @@ from typing import Any
 import yaml
 
 import fedward
+from fedward.core import model_folder
 from fedward.core.errors import InputError
 from fedward.core.storage import write_json, write_text
-from fedward.core.study import StudyConfig
+from fedward.core.study import CENTRALISED, StudyConfig
 from fedward.flare import wire
 
 CONTROLLER = "fedward.flare.controller.StudyController"
@@ -30,7 +31,7 @@ def check_site_names(names: Sequence[str]) -> None:
 
 
 # FLARE, or a folder of kits, uses these for something else.
-RESERVED_NAMES = ("server", "localhost", "local", "startup", "authority")
+RESERVED_NAMES = ("server", "localhost", "local", "startup", "authority", CENTRALISED)
 
 
 def build_job(
@@ -51,12 +52,18 @@ def build_job(
             write_text(
                 config / wire.STUDY_FILE, yaml.safe_dump(study.model_dump(mode="json"), sort_keys=False)
             )
+            if source := study.evaluation.model_folder:
+                shutil.copytree(source, config / wire.MODEL_FOLDER, ignore=_not_the_model)
         if targets != ["server"]:
             executor = {"tasks": [wire.TASK], "executor": {"path": EXECUTOR, "args": {}}}
             write_json(config / "config_fed_client.json", {"format_version": 2, "executors": [executor]})
         if ship_code:
             package, skip = Path(fedward.__file__).parent, shutil.ignore_patterns("__pycache__")
             shutil.copytree(package, folder / app / "custom" / "fedward", ignore=skip)
+
+
+def _not_the_model(folder: str, names: list[str]) -> set[str]:
+    return set(names) - {model_folder.CARD, model_folder.WEIGHTS, model_folder.POOL}
 
 
 def _server_config(sites: Sequence[str]) -> dict[str, Any]:

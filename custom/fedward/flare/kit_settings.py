@@ -24,7 +24,8 @@ class KitSettings(Settings):
     study_folder: Path | None = None
     # Site: its folder, by site name. The default is `site`.
     site_folders: dict[str, Path] = Field(default_factory=dict)
-    # Site: a lock file by which sites on one machine take turns.
+    # Site, when one person runs them all on one machine: a lock file by which they take turns.
+    # Their synthetic images then wait for no review.
     turn_lock: Path | None = None
 
     def write(self, kit: Path) -> None:

@@ -13,7 +13,8 @@ from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session
 
 from fedward.core.errors import FedwardError
-from fedward.core.progress import CHECKING, Progress, Report, StudyStopped
+from fedward.core.progress import CHECKING, TRAINING, Progress, Report, StudyStopped
+from fedward.core.run_folder import read_results
 from fedward.core.storage import atomic_path
 from fedward.core.study import StudyConfig
 from fedward.flare import wire
@@ -22,7 +23,6 @@ from fedward.flare.follow import Follower, job_status, jobs_by_site
 from fedward.flare.job import build_job
 from fedward.flare.kit_settings import read_kit_settings
 from fedward.flare.wire import JobStatus
-from fedward.server.results import read_results
 
 # Jobs in a row that may end without finishing a round.
 FRUITLESS_JOBS = 4
@@ -60,8 +60,8 @@ class Submission:
             stop, reached = self._conclude(admin, job), job.status.progress
             if stop is None:
                 return
-            fruitless = 0 if reached.done > rounds_done else fruitless + 1
-            rounds_done = max(rounds_done, reached.done)
+            done = reached.done if reached.stage == TRAINING else 0
+            fruitless, rounds_done = 0 if done > rounds_done else fruitless + 1, max(rounds_done, done)
             first_check_failed = (
                 not attempt and job.status.outcome == "interrupted" and reached.stage == CHECKING
             )

@@ -12,6 +12,7 @@ MESSAGE = "message"
 DEADLINE = "deadline"
 STATUS_COMMAND = "fedward_status"
 STUDY_FILE = "study.yaml"
+MODEL_FOLDER = "model"  # beside it, in an evaluation job
 # In the server's job folder, which `download_job` fetches.
 RESULT_FOLDER = "fedward"
 STATUS_FILE = "status.json"

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fedward.core.errors import InputError
+from fedward.core.figures import Decision
 from fedward.core.packing import Arrays
 from fedward.core.study import NetworkConfig
 
@@ -84,6 +85,15 @@ class Classifier(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.classify(self.features(images))[0]
 
+    def evidence(self, features: Tensor) -> Tensor:
+        """(B, P): the weight that the lesion head gives each patch, or each patch's vote for the likeliest class."""
+        logits, patch_logits = self.classify(features)
+        if patch_logits is not None:
+            return patch_logits.sigmoid()
+        votes = self.classify(features[:, 1:].flatten(0, 1)[:, None])[0].unflatten(0, (len(features), -1))
+        votes = votes - votes.mean(dim=2, keepdim=True)  # (B, P, K)
+        return votes[torch.arange(len(features)), :, logits.argmax(dim=1)].relu()
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         for module in self._frozen_modules:
@@ -107,15 +117,29 @@ class Classifier(nn.Module):
             raise ValueError("The weights belong to another network.")
 
 
+def embedding(features: Tensor) -> Tensor:
+    """(B, 1 + P, C) to one unit vector for each image: its summary beside its mean patch."""
+    halves = functional.normalize(torch.stack([features[:, 0], features[:, 1:].mean(dim=1)], dim=1), dim=2)
+    return halves.flatten(1) / 2**0.5
+
+
+def calibrated(logits: Tensor, decision: Decision) -> Tensor:
+    """Class probabilities (B, K) from the logits (V, B, K) of an image's views. Only two classes are calibrated."""
+    probabilities = logits.double().softmax(dim=-1).mean(dim=0)
+    if probabilities.shape[1] != 2:
+        return probabilities
+    logs = probabilities.clamp(min=1e-30).log()
+    positive = (decision.slope * (logs[:, 1:] - logs[:, :1]) + decision.intercept).sigmoid()
+    return torch.cat([1 - positive, positive], dim=1)
+
+
 def is_backbone(name: str) -> bool:
     return timm.is_model(name) and ("." not in name or name in timm.list_pretrained())
 
 
 def require_backbone(config: NetworkConfig) -> None:
     if not is_backbone(config.backbone):
-        raise InputError(
-            f"network.backbone: timm has no model '{config.backbone}'. Name one such as resnet18.a1_in1k."
-        )
+        raise InputError(f"timm has no model '{config.backbone}'. Name a backbone such as resnet18.a1_in1k.")
 
 
 def _create_backbone(config: NetworkConfig, *, download: bool) -> Any:

@@ -18,41 +18,48 @@ def _initialise(network: nn.Module) -> None:
             nn.init.normal_(module.weight, std=0.02)
 
 
+def _smoothing() -> list[nn.Module]:
+    """A fixed blur that trims a pixel from each edge, and removes a transposed convolution's chequered pattern."""
+    return [nn.AvgPool2d(2, stride=1), nn.AvgPool2d(2, stride=1)]
+
+
 class Generator(nn.Module):
-    """G(z), or G(z, M) with the lesion mask M, shrunk to fit, joined to the input of every layer.
+    """G(z, M). The planes M, if any, hold the lesion mask and the class, and join the input of every layer.
 
     Joined to the noise alone, the mask is ignored for longer than a few hundred images allow.
     """
 
-    def __init__(self, size: int, width: int, *, masked: bool) -> None:
+    def __init__(self, size: int, width: int, *, conditions: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList()
         channels = NOISE
         for index, out in enumerate(_widths(size, width)):
-            stride, padding = (2, 1) if index else (1, 0)
-            grow = nn.ConvTranspose2d(channels + masked, out, 4, stride, padding, bias=False)
-            self.layers.append(nn.Sequential(grow, nn.BatchNorm2d(out), nn.ReLU(inplace=True)))
+            grow = nn.ConvTranspose2d(channels + conditions, out, 4, 2 if index else 1, bias=False)
+            smooth = _smoothing() if index else []
+            self.layers.append(nn.Sequential(grow, *smooth, nn.BatchNorm2d(out), nn.ReLU(inplace=True)))
             channels = out
-        self.layers.append(nn.Sequential(nn.ConvTranspose2d(channels + masked, 1, 4, 2, 1), nn.Tanh()))
+        self.layers.append(
+            nn.Sequential(nn.ConvTranspose2d(channels + conditions, 1, 4, 2), *_smoothing(), nn.Tanh())
+        )
         _initialise(self)
 
-    def forward(self, noise: Tensor, masks: Tensor | None) -> Tensor:
-        """(B, 128) and (B, 1, S, S) in [0, 1] to (B, 1, S, S) in [-1, 1]."""
-        maps = noise[:, :, None, None]
+    def forward(self, noise: Tensor, conditions: Tensor) -> Tensor:
+        """(B, 128) and (B, C, S, S) in [0, 1] to (B, 1, S, S) in [-1, 1]."""
+        maps, size = noise[:, :, None, None], conditions.shape[-1]
         for layer in self.layers:
-            if masks is not None:
-                maps = torch.cat([maps, functional.adaptive_avg_pool2d(masks, maps.shape[-1])], dim=1)
+            if conditions.shape[1]:
+                maps = torch.cat([maps, functional.avg_pool2d(conditions, size // maps.shape[-1])], dim=1)
             maps = layer(maps.contiguous(memory_format=torch.channels_last))
         return maps
 
 
 class Discriminator(nn.Module):
-    """The generator's mirror. It sees the mask as a second channel."""
+    """The generator's mirror. It sees the same planes beside the image."""
 
-    def __init__(self, size: int, width: int, *, masked: bool) -> None:
+    def __init__(self, size: int, width: int, *, conditions: int) -> None:
         super().__init__()
         layers: list[nn.Module] = []
-        channels = 1 + masked
+        channels = 1 + conditions
         for index, out in enumerate(reversed(_widths(size, width))):
             shrink = nn.Conv2d(channels, out, 4, 2, 1, bias=not index)
             layers += [shrink, nn.BatchNorm2d(out) if index else nn.Identity(), nn.LeakyReLU(0.2, True)]
@@ -60,6 +67,6 @@ class Discriminator(nn.Module):
         self.layers = nn.Sequential(*layers, nn.Conv2d(channels, 1, 4))
         _initialise(self)
 
-    def forward(self, images: Tensor, masks: Tensor | None) -> Tensor:
-        pixels = images if masks is None else torch.cat([images, masks], dim=1)
+    def forward(self, images: Tensor, conditions: Tensor) -> Tensor:
+        pixels = torch.cat([images, conditions], dim=1)
         return self.layers(pixels.contiguous(memory_format=torch.channels_last)).flatten()  # (B,) logits

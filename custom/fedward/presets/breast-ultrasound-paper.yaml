@@ -21,9 +21,12 @@ strategy:
   mu: 0.03
 synthetic:
   per_class: 1000
+  amount: fixed
   step_images: 160
   step_rate: 1.0e-4
   generator:
+    kind: dcgan
+    one_per_class: true
     image_size: 128
     width: 64
     conditioning: mask

@@ -9,4 +9,4 @@ training:
 synthetic:
   per_class: 60
   generator:
-    max_steps: 150
+    max_steps: 400

@@ -1,58 +1,64 @@
-"""The copy check: does a synthetic image show the fine structure of a real one?"""
+"""The copy test: is an image nearer to a real one than the site's patients are to each other?"""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
-from fedward.core.imageset import ImageSet
+from fedward.privacy.likeness import Likeness, thumbnails
 
-THUMBNAIL = 32
 # The share of real images that are less like any other patient's than the threshold.
 QUANTILE = 0.95
-# However alike a site's patients look, this much likeness is a copy.
-MAX_THRESHOLD = 0.9
-# Enough for a steady quantile, and it keeps the cost linear in the number of real images.
-CALIBRATION_IMAGES = 1000
+# One patient may go by two names, which would lift that quantile. So the threshold is also held within this
+# many robust standard deviations of the median, and between these bounds.
+DEVIATIONS = 3.0
+LOWEST, HIGHEST = 0.45, 0.75
+# The paper's criterion: of the usual pixel distance to the nearest other patient, an image must keep this share.
+PIXEL_SHARE = 0.4
+CALIBRATION_IMAGES = 100
+UNKNOWN_PATIENT = -1
 
 
-def is_copy(candidates: NDArray[np.uint8], real: ImageSet) -> NDArray[np.bool_]:
-    """Which candidates are more like some real image than the site's patients are like each other."""
-    known, groups = _describe(_thumbnails(real.images)), torch.from_numpy(real.groups)
-    rows = np.linspace(0, len(real) - 1, min(len(real), CALIBRATION_IMAGES)).astype(np.int64)
-    other_patient = groups[rows, None] != groups[None, :]
-    between_patients = _likeness(real.images[rows], known, other_patient)
-    threshold = min(between_patients.quantile(QUANTILE).item(), MAX_THRESHOLD)
-    return (_likeness(candidates, known, None) >= threshold).numpy()
+@dataclass(frozen=True)
+class Matches:
+    nearest: NDArray[np.int64]  # rows of the real images
+    score: NDArray[np.float32]
+    is_copy: NDArray[np.bool_]
 
 
-def _likeness(images: NDArray[np.uint8], known: Tensor, allowed: Tensor | None) -> Tensor:
-    """Each image's highest cosine similarity to a known one, over mirroring and shifts of one cell."""
-    best = []
-    for rows in torch.arange(len(images)).split(256):
-        padded = functional.pad(_thumbnails(images[rows.numpy()]), (1, 1, 1, 1), mode="replicate")
-        shifted = [padded[..., y : y + THUMBNAIL, x : x + THUMBNAIL] for y in range(3) for x in range(3)]
-        highest = torch.full((len(rows),), -1.0)
-        for view in shifted + [view.flip(-1) for view in shifted]:
-            similarity = _describe(view) @ known.T
-            if allowed is not None:
-                similarity.masked_fill_(~allowed[rows], -1)
-            highest = torch.maximum(highest, similarity.amax(dim=1))
-        best.append(highest)
-    return torch.cat(best)
+class CopyTest:
+    """Real images of an UNKNOWN_PATIENT are protected too, but take no part in setting the thresholds."""
+
+    def __init__(self, real: NDArray[np.uint8], patients: NDArray[np.int64]) -> None:
+        self._real = thumbnails(real)
+        self._likeness = Likeness(self._real)
+        named = np.flatnonzero(patients != UNKNOWN_PATIENT)
+        rows = named[np.linspace(0, len(named) - 1, min(len(named), CALIBRATION_IMAGES)).astype(np.int64)]
+        others = torch.from_numpy((patients[rows, None] != patients) & (patients != UNKNOWN_PATIENT))
+        scores = self._likeness.nearest(self._real[rows], others)[0]
+        spread = 1.4826 * (scores - scores.median()).abs().median()
+        usual = min(scores.quantile(QUANTILE).item(), (scores.median() + DEVIATIONS * spread).item())
+        self.threshold = float(np.clip(usual, LOWEST, HIGHEST))
+        apart = _distances(self._real[rows], self._real).masked_fill(~others, torch.inf).amin(dim=1)
+        self._usual_distance = apart.nan_to_num(posinf=0).median().item()
+
+    def compare(self, images: NDArray[np.uint8]) -> Matches:
+        small = thumbnails(images)
+        score, nearest = self._likeness.nearest(small)
+        closest = [_distances(part, self._real).min(dim=1) for part in small.split(256)]
+        too_close = torch.cat([one.values for one in closest]) <= PIXEL_SHARE * self._usual_distance
+        alike = score >= self.threshold
+        nearest = torch.where(too_close & ~alike, torch.cat([one.indices for one in closest]), nearest)
+        return Matches(nearest.numpy(), score.numpy(), (alike | too_close).numpy())
+
+    def variety(self, images: NDArray[np.uint8]) -> float:
+        """The usual distance from one of these to the next, over that between real patients. Near 0 is collapse."""
+        small = thumbnails(images[:500])
+        apart = _distances(small, small).fill_diagonal_(torch.inf).amin(dim=1)
+        return apart.median().item() / max(self._usual_distance, 1e-6)
 
 
-def _thumbnails(images: NDArray[np.uint8]) -> Tensor:
-    batches = torch.from_numpy(images)[:, None].split(256)
-    return torch.cat([functional.adaptive_avg_pool2d(batch / 255, THUMBNAIL) for batch in batches])
-
-
-def _describe(thumbnails: Tensor) -> Tensor:
-    """Unit vectors of local detail, with brightness and local contrast taken out."""
-
-    def blur(values: Tensor) -> Tensor:
-        return functional.avg_pool2d(values, 5, 1, 2, count_include_pad=False)
-
-    detail = thumbnails - blur(thumbnails)
-    return functional.normalize((detail / (blur(detail.square()).sqrt() + 0.01)).flatten(1), dim=1)
+def _distances(images: Tensor, others: Tensor) -> Tensor:
+    return torch.cdist(images.flatten(1), others.flatten(1))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedward.core.messages import Update
+from fedward.core.messages import Trained
 from fedward.core.packing import Arrays
 from fedward.core.study import StrategyConfig
 
@@ -15,7 +15,7 @@ from fedward.core.study import StrategyConfig
 BETA1, BETA2, TAU = 0.9, 0.99, 1e-3
 
 
-def aggregate(updates: Sequence[Update], strategy: StrategyConfig) -> Arrays:
+def aggregate(updates: Sequence[Trained], strategy: StrategyConfig) -> Arrays:
     """Callers fix the order of `updates`, because floating-point addition is not associative.
 
     The mean counts each site by its images. The robust rules count sites alike, so no claim can buy weight.

@@ -28,13 +28,9 @@ class Checkpoints:
     def once(self, name: str, kind: type[R], make: Callable[[], R], *, key: str) -> R:
         """The stored result of a stage, which is run only if that is missing, damaged or for another key."""
         path = self._stages / f"{name}-{key[:16]}.checkpoint"
-        record = packing.load(path, kind)
-        if record is None:
-            record = make()
-            for outdated in self._stages.glob(f"{name}-*.checkpoint"):
-                outdated.unlink()
-            packing.save(path, record)
-        return record
+        for outdated in set(self._stages.glob(f"{name}-*.checkpoint")) - {path}:
+            outdated.unlink()
+        return packing.load_or_make(path, kind, make)
 
     def save(self, state: RunState, *, inputs: str) -> None:
         """The round before is kept too, so a damaged file costs one round."""

@@ -1,28 +1,35 @@
 """The server's own copy of the network: the first weights, and the synthetic step."""
 
+from pathlib import Path
+
 import torch
 
+from fedward.core.array_cache import ArrayCache
 from fedward.core.errors import FedwardError, InputError
 from fedward.core.imageset import ImageSet
-from fedward.core.packing import Arrays, Stored
+from fedward.core.packing import Arrays, Stored, digest
 from fedward.core.progress import StudyStopped
 from fedward.core.schedule import server_rates
 from fedward.core.seeds import derive_seed
-from fedward.core.study import StudyConfig
+from fedward.core.study import NetworkConfig, StudyConfig
 from fedward.nets.classifier import Classifier
-from fedward.server.pool import Pool
 from fedward.server.vetting import weights_problem
 from fedward.training.classifier import server_batches, train
 from fedward.training.device import best_device
 from fedward.training.examples import Examples
 
 
-def first_weights(study: StudyConfig) -> Stored:
-    """The only download of a study. Sites get these weights from the server."""
-    network = study.network
-    torch.manual_seed(derive_seed(study.seed, "first weights"))
+def feature_weights(study: StudyConfig) -> Stored:
+    """Of the backbone that judges synthetic images. They are the same in every study, so they travel once."""
+    arrays = first_weights(study.screen_network, 2, seed=0).arrays
+    return Stored(arrays={name: array for name, array in arrays.items() if not name.startswith("head.")})
+
+
+def first_weights(network: NetworkConfig, class_count: int, *, seed: int) -> Stored:
+    """Only the server downloads. Sites get these weights from it."""
+    torch.manual_seed(derive_seed(seed, "first weights"))
     try:
-        model = Classifier(network, len(study.classes), download=network.pretrained)
+        model = Classifier(network, class_count, download=network.pretrained)
     except FedwardError:
         raise
     except Exception as error:  # timm and the hub's client have no common error class
@@ -42,21 +49,34 @@ def first_weights(study: StudyConfig) -> Stored:
 
 
 class ServerModel:
-    def __init__(self, study: StudyConfig, first: Arrays, pool: Pool) -> None:
+    def __init__(self, study: StudyConfig, first: Arrays, pool: Arrays, *, cache: Path) -> None:
         self.study = study
         self.network = Classifier(study.network, len(study.classes)).to(best_device())
         self.network.load(first)
         self.parameters = {name for name, value in self.network.named_parameters() if value.requires_grad}
-        self._pool = Examples(ImageSet.synthetic(pool.arrays), self.network) if pool.size else None
+        self._pool = None
+        if pool:
+            name = f"{digest(self.network.weights(trained=False))[:24]}-{study.network.image_size}"
+            self._pool = Examples(ImageSet.synthetic(pool), self.network, ArrayCache(cache / name))
 
-    def synthetic_step(self, weights: Arrays, round_index: int) -> tuple[Arrays, int]:
-        """The weights after training on pool images, and the number of optimiser steps taken."""
-        study, rates = self.study, server_rates(self.study, round_index)
+    @property
+    def has_pool(self) -> bool:
+        return self._pool is not None
+
+    def synthetic_step(self, weights: Arrays, round_index: int, image_count: int) -> tuple[Arrays, int]:
+        """The weights after training on so many pool images, and the number of optimiser steps taken."""
+        study, rates = self.study, server_rates(self.study, round_index, image_count)
         if self._pool is None or not rates:
             return weights, 0
         self.network.load(weights)
         seed = derive_seed(study.seed, "synthetic step", round_index)
-        train(self.network, server_batches(self._pool, study), rates, study.training, seed=seed)
+        train(
+            self.network,
+            server_batches(self._pool, image_count, study.training),
+            rates,
+            study.training,
+            seed=seed,
+        )
         stepped = self.network.weights(trained=True)
         problem = weights_problem(
             stepped, weights, parameters=self.parameters, rates=rates, config=study.training

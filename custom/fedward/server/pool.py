@@ -1,107 +1,105 @@
-"""The pool of synthetic images: gathered from the sites, or read from a folder that the server holds."""
+"""The pool of synthetic images, gathered from the sites as each one approves its own."""
 
 import math
-from pathlib import Path
+import time
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageOps
 
-from fedward.core.errors import InputError
-from fedward.core.messages import Generate, Samples
+from fedward.core.faults import Fault
+from fedward.core.messages import Generate, Samples, Screening
 from fedward.core.packing import Arrays, Stored
-from fedward.core.progress import StudyStopped
+from fedward.core.progress import AWAITING, Progress, Report
 from fedward.core.study import StudyConfig
 from fedward.server.roster import Roster
 
-MAX_FOLDER_IMAGES = 50_000
+# How long a site holds a request while it awaits approval. Each one that runs out costs a line in its ledger.
+APPROVAL_WAIT_SECONDS = 600.0
+
+
+class Share(Screening):
+    released: int
 
 
 class Pool(Stored):
     """`arrays` are `images` and `labels`, or empty when the study has no pool."""
 
-    sites: dict[str, dict[str, int]] = {}  # noqa: RUF012 (pydantic copies it)
+    sites: dict[str, Share] = {}  # noqa: RUF012 (pydantic copies it)
+    target: str | None = None
+    complexity: dict[str, float | None] = {}  # noqa: RUF012
 
     @property
     def size(self) -> int:
         return len(self.arrays.get("labels", ()))
 
 
-def make_pool(study: StudyConfig, roster: Roster) -> Pool:
-    if study.synthetic.folder is not None:
-        return Pool(arrays=read_pool(Path(study.synthetic.folder), study))
-    return _gather(study, roster) if study.synthetic.source == "sites" else Pool()
-
-
-def _gather(study: StudyConfig, roster: Roster) -> Pool:
-    total = sum(member.image_count for member in roster.members.values())
+def gather(roster: Roster, sites: Sequence[str], report: Report, *, features: str, generator: Arrays) -> Pool:
+    """Each site gives in proportion to its size. A pool that lacks a class would only mislead, and is empty."""
+    study, sizes = roster.study, {site: roster.members[site].image_count for site in sites}
     shares = {
-        s: math.ceil(study.synthetic.per_class * m.image_count / total) for s, m in roster.members.items()
+        site: math.ceil(study.synthetic.per_class * size / sum(sizes.values()))
+        for site, size in sizes.items()
     }
-    answers = roster.ask(
-        Generate(study=study, per_class=shares),
-        Samples,
-        vet=lambda site, samples: (
-            None if _well_formed(samples.arrays, study, shares[site]) else "sent malformed images."
-        ),
-        deadline=study.federation.generator_deadline,
-    )
-    # The pool serves the whole study, so a site that is away now would lose more than a round.
-    answers.require(len(roster.members), "Making the synthetic pool")
-    given = answers.given
+    request = Generate(study=study, features=features, per_class=shares, arrays=generator)
+    given = dict(sorted(_await_samples(roster, request, report).items()))
     arrays = {
         key: np.concatenate([reply.arrays[key] for reply in given.values()]) for key in ("images", "labels")
     }
-    if absent := [name for label, name in enumerate(study.classes) if label not in arrays["labels"]]:
-        raise StudyStopped(
-            "failed",
-            f"No site released a synthetic image of: {', '.join(absent)}. They have too few such patients without "
-            "burned-in text, or "
-            "their generators only made copies. Start a new study with synthetic.source=none.",
+    return Pool(
+        arrays=arrays if len(np.unique(arrays["labels"])) == len(study.classes) else {},
+        sites={
+            site: Share(released=len(r.arrays["labels"]), **dict(r.screening)) for site, r in given.items()
+        },
+    )
+
+
+def _await_samples(roster: Roster, request: Generate, report: Report) -> dict[str, Samples]:
+    study, waiting = roster.study, list(request.per_class)
+    patience = study.federation.generator_deadline
+    ends = time.monotonic() + study.federation.approval_deadline
+    given: dict[str, Samples] = {}
+
+    def vet(site: str, samples: Samples) -> str | None:
+        return None if _well_formed(samples, study, request.per_class[site]) else "sent malformed images."
+
+    while True:
+        answers = roster.ask(request, Samples, vet=vet, sites=waiting, deadline=patience + request.wait)
+        given |= answers.given
+        asked, waiting, left = (
+            len(waiting),
+            answers.with_fault(Fault.AWAITS_APPROVAL),
+            ends - time.monotonic(),
         )
-    counts = {s: {"generated": r.generated, "released": len(r.arrays["labels"])} for s, r in given.items()}
-    return Pool(arrays=arrays, sites=counts)
+        if not waiting or len(waiting) < len(answers.missed) or (request.wait and left <= 0):
+            # The pool serves the whole study, so a site that is away now would lose more than a round.
+            answers.require(asked, "Making the synthetic pool")
+            return given
+        report(Progress(stage=AWAITING, waiting_for=tuple(waiting)))
+        request = request.model_copy(update={"wait": float(np.clip(left, 0.1, APPROVAL_WAIT_SECONDS))})
 
 
-def _well_formed(arrays: Arrays, study: StudyConfig, per_class: int) -> bool:
-    if arrays.keys() != {"images", "labels"}:
+def _well_formed(samples: Samples, study: StudyConfig, per_class: int) -> bool:
+    if samples.arrays.keys() != {"images", "labels"}:
         return False
-    images, labels, size = arrays["images"], arrays["labels"], study.synthetic.generator.image_size
+    images, labels, size = (
+        samples.arrays["images"],
+        samples.arrays["labels"],
+        study.synthetic.generator.image_size,
+    )
     return (
         (images.dtype, labels.dtype, labels.ndim) == (np.uint8, np.int64, 1)
         and images.shape == (len(labels), size, size)
         and len(labels) <= per_class * len(study.classes)
-        and bool(np.isin(labels, range(len(study.classes))).all())
+        and bool(np.isin([*labels, *samples.screening.withheld], range(len(study.classes))).all())
     )
 
 
-def read_pool(folder: Path, study: StudyConfig) -> Arrays:
-    """From a folder per class of 8-bit PNG or JPEG files."""
-    if not folder.is_dir():
-        raise InputError(
-            f"synthetic.folder: the server has no folder {folder}. Make one with `fedward generate`."
-        )
-    subfolders = {path.name.casefold(): path for path in folder.iterdir() if path.is_dir()}
-    files = []
-    for label, name in enumerate(study.classes):
-        found = sorted(subfolders[name.casefold()].iterdir()) if name.casefold() in subfolders else []
-        found = [p for p in found if p.suffix.lower() in (".png", ".jpg", ".jpeg") and p.name[0] != "."]
-        if not found:
-            raise InputError(
-                f"synthetic.folder: {folder / name} holds no PNG or JPEG file. Each class needs some."
+def why_withheld(pool: Pool, study: StudyConfig) -> list[str]:
+    lines = []
+    for site, share in pool.sites.items():
+        for reason in dict.fromkeys(share.withheld.values()):
+            names = " or ".join(
+                study.classes[label] for label, why in sorted(share.withheld.items()) if why == reason
             )
-        files += [(path, label) for path in found]
-    if len(files) > MAX_FOLDER_IMAGES:
-        raise InputError(f"synthetic.folder: {folder} holds over {MAX_FOLDER_IMAGES} images. Use fewer.")
-    images = np.stack([_read_sample(path, study.network.image_size) for path, _ in files])
-    return {"images": images, "labels": np.array([label for _, label in files], dtype=np.int64)}
-
-
-def _read_sample(path: Path, size: int) -> np.ndarray:
-    try:
-        with Image.open(path) as image:
-            if image.mode.startswith(("I", "F")):
-                raise OSError("it has more than 8 bits a pixel")
-            grey = ImageOps.exif_transpose(image).convert("L")
-            return np.asarray(grey.resize((size, size), Image.Resampling.BILINEAR))
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"synthetic.folder: cannot use {path}: {error}. Replace or remove it.") from None
+            lines.append(f"{site} released no synthetic {names} image: {reason.explanation}.")
+    return lines

@@ -1,82 +1,93 @@
-"""What a study leaves for its user: results.json, which is also its completion record, and model/."""
+"""What a study leaves for its user in results.json, and its sheet of synthetic samples."""
 
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-import safetensors.numpy
+import numpy as np
+from numpy.typing import NDArray
 
 from fedward import __version__
-from fedward.core.messages import Scores
-from fedward.core.packing import Arrays, digest
+from fedward.core.harmonisation import Translation
+from fedward.core.model_folder import ModelCard
+from fedward.core.packing import Arrays
 from fedward.core.progress import StudyStopped
-from fedward.core.storage import read_json, write_bytes, write_json
+from fedward.core.run_folder import FORMAT_VERSION
 from fedward.core.study import StudyConfig
-from fedward.server.pool import Pool
-from fedward.server.roster import Answers, Member
-from fedward.server.state import RunState, mean_of
+from fedward.server.pool import Pool, why_withheld
+from fedward.server.roster import Member
+from fedward.server.state import RoundRecord
 
-FORMAT_VERSION = 1
-
-
-def is_completed(folder: Path) -> bool:
-    results = folder / "results.json"
-    model_is_whole = all((folder / "model" / name).exists() for name in ("model.json", "weights.safetensors"))
-    return model_is_whole and results.exists() and read_results(folder)["status"] == "completed"
+SHEET_COLUMNS = 10
 
 
-def read_results(folder: Path) -> dict[str, Any]:
-    return read_json(folder / "results.json", format_version=FORMAT_VERSION)
-
-
-def write_model(folder: Path, study: StudyConfig, weights: Arrays, *, round_number: int) -> None:
-    write_bytes(folder / "model" / "weights.safetensors", safetensors.numpy.save(weights))
-    description = {
-        "format_version": FORMAT_VERSION,
-        "fedward": __version__,
-        "classes": study.classes,
-        "network": study.network.model_dump(),
-        "round": round_number,
-        "weights_digest": digest(weights),
-    }
-    write_json(folder / "model" / "model.json", description)
-
-
-def stopped_results(study: StudyConfig, state: RunState | None, stop: StudyStopped) -> dict[str, Any]:
-    return {**_common(study, state, stop.outcome), "error": str(stop), "test": None}
+def stopped_results(
+    study: StudyConfig, history: tuple[RoundRecord, ...], stop: StudyStopped
+) -> dict[str, Any]:
+    return {**_common(study, history, stop.outcome), "error": str(stop), "test": None}
 
 
 def completed_results(
-    study: StudyConfig, state: RunState, members: dict[str, Member], pool: Pool, test: Answers[Scores]
+    study: StudyConfig,
+    history: tuple[RoundRecord, ...],
+    card: ModelCard,
+    *,
+    members: Mapping[str, Member],
+    pool: Pool,
+    translations: Mapping[str, Translation],
+    test: dict[str, Any],
+    notes: list[str],
 ) -> dict[str, Any]:
-    shown = {"auc", "auc_interval", "accuracy", "images", "patients"}
+    spent = {site: cost.model_dump() for record in history for site, cost in record.privacy.items()}
     return {
-        **_common(study, state, "completed"),
-        "best_round": state.best_round,
-        "validation": {"mean_auc": state.history[state.best_round - 1].mean_auc},
-        "test": {
-            "mean_auc": mean_of([scores.auc for scores in test.given.values()]),
-            "sites": {site: scores.model_dump(include=shown) for site, scores in test.given.items()},
-            "missed": test.missed,
-        },
+        **_common(study, history, "completed"),
+        "best_round": card.round,
+        "weights_digest": card.weights_digest,
+        "notes": [*notes, *_notes(study, pool, translations)],
+        "validation": {"mean_auc": history[card.round - 1].mean_auc if history else None},
+        "decision": card.decision.model_dump(),
+        "test": test,
         "synthetic": {
             "source": study.synthetic.source,
             "pool_size": pool.size,
-            "server_steps": sum(record.server_steps for record in state.history),
-            "sites": pool.sites,
+            "server_steps": sum(record.step.steps for record in history),
+            "images_by_round": [record.step.images for record in history],
+            "sites": {site: share.model_dump(mode="json") for site, share in pool.sites.items()},
         },
-        "harmonisation": None,
+        "harmonisation": card.look
+        and {
+            "method": study.harmonisation.method,
+            "target_site": card.look.target_site,
+            "complexity": pool.complexity,
+            "sites": {
+                site: {"translated": not one.reason, **one.model_dump(mode="json")}
+                for site, one in translations.items()
+            },
+        },
         "sites": {
             site: {
                 "training_images": member.image_count,
-                "rounds_trained": sum(site in record.trained for record in state.history),
+                "rounds_trained": sum(site in record.trained for record in history),
+                "privacy": spent.get(site),
+                "simulated": member.simulated,
+                "cohort": member.cohort,
             }
             for site, member in members.items()
         },
     }
 
 
-def _common(study: StudyConfig, state: RunState | None, status: str) -> dict[str, Any]:
-    history = state.history if state else ()
+def _notes(study: StudyConfig, pool: Pool, translations: Mapping[str, Translation]) -> list[str]:
+    notes = why_withheld(pool, study)
+    if pool.sites and not pool.size:
+        notes.append("The pool lacked a class, so the study went on without synthetic images.")
+    return notes + [
+        f"{site} keeps its own images: {one.reason.explanation}."
+        for site, one in translations.items()
+        if one.reason and one.reason != "target"
+    ]
+
+
+def _common(study: StudyConfig, history: tuple[RoundRecord, ...], status: str) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "status": status,
@@ -85,3 +96,12 @@ def _common(study: StudyConfig, state: RunState | None, status: str) -> dict[str
         "study": study.model_dump(mode="json"),
         "rounds": [record.model_dump() for record in history],
     }
+
+
+def sample_sheet(pool: Arrays) -> NDArray[np.uint8]:
+    """A row for each class, taken evenly through the pool."""
+    rows = []
+    for label in np.unique(pool["labels"]):
+        images = pool["images"][pool["labels"] == label]
+        rows.append(np.hstack(list(images[np.linspace(0, len(images) - 1, SHEET_COLUMNS).astype(int)])))
+    return np.vstack(rows)

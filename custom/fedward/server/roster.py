@@ -14,7 +14,7 @@ from fedward.core.packing import Arrays, digest
 from fedward.core.progress import StudyStopped
 from fedward.core.settings import Settings
 from fedward.core.storage import read_json, write_json
-from fedward.core.study import StudyConfig
+from fedward.core.study import CENTRALISED, StudyConfig
 
 A = TypeVar("A", bound=Answer)
 # Starting Python and receiving frozen weights take time that a short round's deadline does not allow for.
@@ -23,7 +23,12 @@ MIN_SETUP_DEADLINE = 300.0
 
 class Member(Settings):
     cohort: str
-    image_count: int
+    image_count: int  # 0 at a site that only evaluates
+    simulated: bool
+
+    @staticmethod
+    def of(status: Status) -> "Member":
+        return Member(cohort=status.cohort, image_count=status.image_count, simulated=status.simulated)
 
 
 class Enrolment(Settings):
@@ -37,12 +42,11 @@ class Enrolment(Settings):
     def key(self) -> str:
         return hashlib.sha256(self.model_dump_json(exclude={"study": {"federation"}}).encode()).hexdigest()
 
-    def refuse_other_cohorts(self, found: dict[str, Member]) -> None:
+    def refuse_other_cohorts(self, found: dict[str, str]) -> None:
         changes = [
-            f"the cohort at {site} differs in its images, labels or patients "
-            f"({self.members[site].image_count} training images before, {member.image_count} now)"
-            for site, member in found.items()
-            if member != self.members[site]
+            f"the cohort at {site} differs in its images, labels or patients"
+            for site, cohort in found.items()
+            if cohort != self.members[site].cohort
         ]
         self.study.refuse(changes)
 
@@ -53,23 +57,27 @@ class Answers(Generic[A]):
 
     given: dict[str, A]
     missed: dict[str, str]
-    may_pass: int  # how many of the missed could answer if the study were submitted again
+    faults: dict[str, tuple[Fault, ...]]  # of those that missed with a code
+
+    def with_fault(self, fault: Fault) -> list[str]:
+        return [site for site, faults in self.faults.items() if fault in faults]
 
     def require(self, count: int, what: str) -> None:
         if len(self.given) < count:
             lines = "".join(f"\n  {site} {reason}" for site, reason in self.missed.items())
             outcome: Literal["interrupted", "failed"]
-            outcome = "interrupted" if len(self.given) + self.may_pass >= count else "failed"
+            may_pass = sum(all(fault.may_pass for fault in faults) for faults in self.faults.values())
+            outcome = "interrupted" if len(self.given) + may_pass >= count else "failed"
             raise StudyStopped(outcome, f"{what} needs {count} sites, and has {len(self.given)}:{lines}")
 
 
 def sort_replies(replies: dict[str, Reply], kind: type[A], vet: Callable[[str, A], str | None]) -> Answers[A]:
     given: dict[str, A] = {}
-    missed, may_pass = {}, 0
+    missed, faults = {}, {}
     for site, reply in sorted(replies.items()):
         if isinstance(reply, Failure):
             missed[site] = " Also, it ".join(fault.explanation for fault in reply.faults)
-            may_pass += all(fault.may_pass for fault in reply.faults)
+            faults[site] = reply.faults
         elif not isinstance(reply, kind):
             missed[site] = Fault.GARBLED.explanation
         elif reply.version != __version__:
@@ -78,7 +86,7 @@ def sort_replies(replies: dict[str, Reply], kind: type[A], vet: Callable[[str, A
             missed[site] = problem
         else:
             given[site] = reply
-    return Answers(given, missed, may_pass)
+    return Answers(given, missed, faults)
 
 
 def read_enrolment(folder: Path, study: StudyConfig, sites: Sequence[str]) -> Enrolment | None:
@@ -106,28 +114,37 @@ class Roster:
 
     def __init__(self, federation: Federation, study: StudyConfig, folder: Path) -> None:
         self.federation, self.study = federation, study
-        self.quorum = study.federation.sites_needed(len(federation.sites))
-        if self.quorum > len(federation.sites):
-            message = (
-                f"federation.quorum is {self.quorum}, with only {len(federation.sites)} sites. Lower it."
-            )
+        study.check_sites(federation.sites)
+        self.trainers = tuple(filter(study.trains_at, federation.sites))
+        self.testers = tuple(site for site in federation.sites if site != CENTRALISED)
+        voters = len(self.trainers or self.testers)
+        self.quorum = study.federation.sites_needed(voters)
+        if self.quorum > voters:
+            message = f"federation.quorum is {self.quorum}, with only {voters} sites. Lower it."
             raise StudyStopped("refused", message)
         earlier = read_enrolment(folder, study, federation.sites)
         self._setup_deadline = max(study.federation.deadline, MIN_SETUP_DEADLINE)
         replies = federation.ask(Check(study=study), sites=federation.sites, deadline=MIN_SETUP_DEADLINE)
-        self.checked = sort_replies(replies, Status, lambda site, status: self._size_problem(status, replies))
-        found = {s: Member(cohort=r.cohort, image_count=r.image_count) for s, r in self.checked.given.items()}
+        self.checked = sort_replies(
+            replies, Status, lambda site, status: self._size_problem(site, status, replies)
+        )
+        found = {site: Member.of(status) for site, status in self.checked.given.items()}
+        self._holders: dict[str, set[str]] = {}
         self.enrolment = earlier or Enrolment(study=study, members=found)
         self.members = self.enrolment.members
         if earlier is None:
             self.checked.require(len(federation.sites), "The check before round one")
             write_json(folder / "study.json", self.enrolment.model_dump(mode="json"))
-        self.enrolment.refuse_other_cohorts(found)
+        self.enrolment.refuse_other_cohorts({site: member.cohort for site, member in found.items()})
 
-    def _size_problem(self, status: Status, replies: dict[str, Reply]) -> str | None:
-        others = [r.image_count for r in replies.values() if isinstance(r, Status) and r is not status]
+    def _size_problem(self, site: str, status: Status, replies: dict[str, Reply]) -> str | None:
+        if site not in self.trainers:
+            return None
+        if not status.image_count:
+            return "has no training images."
+        others = [r.image_count for s in self.trainers if s != site and isinstance(r := replies[s], Status)]
         ratio = self.study.federation.max_size_ratio
-        if len(others) == len(replies) - 1 > 0 and status.image_count > ratio * sum(others):
+        if len(others) == len(self.trainers) - 1 > 0 and status.image_count > ratio * sum(others):
             return (
                 f"claims {status.image_count} training images, over {ratio:g} times all other sites together. "
                 "If that is true, raise federation.max_size_ratio."
@@ -143,6 +160,8 @@ class Roster:
         sites: Sequence[str] | None = None,
         deadline: float | None = None,
     ) -> Answers[A]:
+        """The default is to ask the sites that train."""
+
         def vet_all(site: str, answer: A) -> str | None:
             if answer.cohort != self.members[site].cohort:
                 return "changed its cohort during the study. Restore its data, or start a new study."
@@ -150,17 +169,21 @@ class Roster:
 
         replies = self.federation.ask(
             request,
-            sites=self.federation.sites if sites is None else sites,
+            sites=self.trainers if sites is None else sites,
             deadline=deadline or self.study.federation.deadline,
         )
         return sort_replies(replies, kind, vet_all)
 
-    def share(self, arrays: Arrays) -> str:
-        """Send arrays to the sites that do not hold them, and return the digest that names them."""
+    def share(self, arrays: Arrays, sites: Sequence[str]) -> str:
+        """Send arrays to those of the sites that do not hold them, and return the digest that names them."""
         name = digest(arrays)
         held = {site for site, status in self.checked.given.items() if name in status.stored}
-        if lacking := [site for site in self.federation.sites if site not in held]:
+        held = self._holders.setdefault(name, held)
+        if lacking := [site for site in sites if site not in held]:
             request = Store(study=self.study, arrays=arrays)
             answers = self.ask(request, Status, sites=lacking, deadline=self._setup_deadline)
-            answers.require(self.quorum - len(held), "Sending the weights and the pool")
+            answers.require(
+                min(self.quorum, len(sites)) - len(held & set(sites)), "Sending the weights and the pool"
+            )
+            held |= answers.given.keys()
         return name

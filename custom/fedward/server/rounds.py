@@ -1,73 +1,77 @@
-"""One round of Pan et al., Algorithm 1: synthetic step, sites, average; then validation and model choice."""
+"""The one loop of federated rounds, for classifiers and generators alike: ask, vet, average, checkpoint."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from typing import TypeVar
 
-from fedward.core.messages import Evaluate, Scores, Train, Update
+from fedward.core.faults import Fault
+from fedward.core.messages import Train, Trained, TrainGenerator
 from fedward.core.packing import Arrays
-from fedward.core.schedule import site_rates
-from fedward.core.study import StudyConfig
-from fedward.server.aggregate import aggregate, fedadam
-from fedward.server.model import ServerModel
+from fedward.core.progress import Progress, Report
+from fedward.server.aggregate import aggregate
+from fedward.server.checkpoints import Checkpoints
 from fedward.server.roster import Answers, Roster
-from fedward.server.state import RoundRecord, RunState, Validation, beats
-from fedward.server.vetting import weights_problem
+from fedward.server.state import RunState
+
+T = TypeVar("T", bound=Trained)
 
 
-@dataclass(frozen=True)
-class Rounds:
-    study: StudyConfig
-    roster: Roster
-    model: ServerModel
-    frozen: str  # digests of what the sites have stored
-    pool: str | None
+class BudgetsSpent(Exception):
+    """Too few sites can afford another round, so the training that was done is all there will be."""
 
-    def run(self, state: RunState) -> RunState:
-        sent, server_steps = self.model.synthetic_step(state.weights, state.round)
-        updates = self._train(sent, state.round)
-        strategy = self.study.strategy
-        weights, moments = aggregate(list(updates.given.values()), strategy), state.moments
-        if strategy.server_optimiser == "fedadam":
-            weights, moments = fedadam(
-                sent, weights, moments, parameters=self.model.parameters, rate=strategy.server_rate
-            )
-        trained, missed = {site: update.loss for site, update in updates.given.items()}, updates.missed
-        del sent, updates  # a copy of the weights per site
-        request = Evaluate(study=self.study, split="validation", frozen=self.frozen, arrays=weights)
-        scores = self.roster.ask(request, Scores)
-        scores.require(self.roster.quorum, f"Validation after round {state.round + 1}")
-        record = RoundRecord(
-            round=state.round + 1,
-            server_steps=server_steps,
-            trained=trained,
-            validation={site: Validation(auc=s.auc, loss=s.loss) for site, s in scores.given.items()},
-            missed_training=missed,
-            missed_validation=scores.missed,
-        )
-        if not state.best_round or beats(record.validation, state.history[state.best_round - 1].validation):
-            state = replace(state, best_weights=weights, best_round=record.round)
-        return replace(state, weights=weights, moments=moments, history=(*state.history, record))
+    def __init__(self, sites: list[str]) -> None:
+        self.sites = sites
 
-    def test(self, weights: Arrays) -> Answers[Scores]:
-        request = Evaluate(study=self.study, split="test", frozen=self.frozen, arrays=weights)
-        scores = self.roster.ask(request, Scores)
-        scores.require(self.roster.quorum, "The test")
-        return scores
 
-    def _train(self, sent: Arrays, round_index: int) -> Answers[Update]:
-        def vet(site: str, update: Update) -> str | None:
-            declared = self.roster.members[site].image_count
-            if update.image_count != declared:
-                return f"claimed {update.image_count} training images, after declaring {declared}."
-            problem = weights_problem(
-                update.arrays,
-                sent,
-                parameters=self.model.parameters,
-                rates=site_rates(self.study, round_index, declared),
-                config=self.study.training,
-            )
-            return problem and f"sent an update that {problem}."
+def run_rounds(
+    play: Callable[[RunState], RunState],
+    first: Arrays,
+    checkpoints: Checkpoints,
+    *,
+    total: int,
+    inputs: str,
+    watch: Callable[[RunState], None],
+) -> RunState:
+    """Go on from the latest checkpoint. `watch` sees that state, and each later one once it is saved."""
+    state = checkpoints.latest(inputs=inputs) or RunState(first)
+    watch(state)
+    while state.round < total:
+        state = play(state)
+        checkpoints.save(state, inputs=inputs)
+        watch(state)
+    return state
 
-        request = Train(study=self.study, round=round_index, frozen=self.frozen, pool=self.pool, arrays=sent)
-        updates = self.roster.ask(request, Update, vet=vet)
-        updates.require(self.roster.quorum, f"Round {round_index + 1}")
-        return updates
+
+def train_and_average(
+    roster: Roster,
+    request: Train | TrainGenerator,
+    kind: type[T],
+    problem: Callable[[Arrays, int], str | None],
+    *,
+    deadline: float | None = None,
+) -> tuple[Arrays, Answers[T]]:
+    """`problem` is given a site's weights and its number of images."""
+
+    def vet(site: str, update: T) -> str | None:
+        declared = roster.members[site].image_count
+        if update.image_count != declared:
+            return f"claimed {update.image_count} training images, after declaring {declared}."
+        found = problem(update.arrays, declared)
+        return found and f"sent an update that {found}."
+
+    updates = roster.ask(request, kind, vet=vet, deadline=deadline)
+    spent = updates.with_fault(Fault.BUDGET_SPENT)
+    if request.round and len(roster.trainers) - len(spent) < roster.quorum:
+        raise BudgetsSpent(spent)
+    updates.require(roster.quorum, f"Round {request.round + 1}")
+    return aggregate(list(updates.given.values()), roster.study.strategy), updates
+
+
+def report_round(report: Report, stage: str, state: RunState, total: int) -> None:
+    notes = []
+    if state.history:
+        last = state.history[-1]
+        if last.mean_auc is not None:
+            notes.append(f"validation AUC {last.mean_auc:.3f}")
+        if missed := sorted({*last.missed_training, *last.missed_validation}):
+            notes.append(f"without {', '.join(missed)}")
+    report(Progress(stage=stage, done=state.round, total=total, detail=", ".join(notes)))

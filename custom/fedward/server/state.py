@@ -12,10 +12,22 @@ class Validation(Settings):
     loss: float
 
 
+class ServerStep(Settings):
+    steps: int = 0  # taken by the optimiser, trials included
+    images: int = 0  # behind the weights that went to the sites
+    auc_gain: float | None = None  # on validation data, if the amount was chosen there
+
+
+class Spent(Settings):
+    epsilon: float
+    delta: float
+
+
 class RoundRecord(Settings):
     round: int  # from 1
-    server_steps: int
+    step: ServerStep = ServerStep()
     trained: dict[str, float | None]  # the sites whose updates were used, each with its training loss
+    privacy: dict[str, Spent] = {}  # noqa: RUF012 (pydantic copies it)
     validation: dict[str, Validation]
     missed_training: dict[str, str]  # with the reason
     missed_validation: dict[str, str]

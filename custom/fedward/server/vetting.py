@@ -13,15 +13,8 @@ ADAM_REACH = 7.5
 BUFFER_GROWTH = 1e4
 
 
-def weights_problem(
-    trained: Arrays,
-    sent: Arrays,
-    *,
-    parameters: Collection[str],
-    rates: Sequence[float],
-    config: TrainingConfig,
-) -> str | None:
-    """Why `trained` cannot have come from `sent` by steps at these rates, or None if it can."""
+def form_problem(trained: Arrays, sent: Arrays) -> str | None:
+    """Why `trained` cannot be weights of the network that `sent` belongs to, or None if it can."""
     if trained.keys() != sent.keys():
         return "has other keys than the model"
     for name, before in sent.items():
@@ -31,6 +24,20 @@ def weights_problem(
             return f"has the wrong type for {name}"
         if not np.isfinite(trained[name]).all():
             return f"has values that are not finite in {name}"
+    return None
+
+
+def weights_problem(
+    trained: Arrays,
+    sent: Arrays,
+    *,
+    parameters: Collection[str],
+    rates: Sequence[float],
+    config: TrainingConfig,
+) -> str | None:
+    """Why `trained` cannot have come from `sent` by steps at these rates, or None if it can."""
+    if problem := form_problem(trained, sent):
+        return problem
     buffers = [value for name, value in sent.items() if name not in parameters and value.dtype.kind == "f"]
     buffer_limit = BUFFER_GROWTH * max([1.0, *(float(np.abs(value).max()) for value in buffers)])
     for name, before in sent.items():

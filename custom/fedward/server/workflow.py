@@ -1,4 +1,4 @@
-"""A whole study over any Federation: check, pool, rounds, test. Running it again resumes it."""
+"""A whole study over any Federation: check, pool, harmonise, rounds, test. Running it again resumes it."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,39 +6,51 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from torch.utils.tensorboard import SummaryWriter
 
+from fedward.core import model_folder, packing, run_folder
 from fedward.core.errors import FedwardError, InputError
-from fedward.core.messages import Federation
-from fedward.core.packing import Stored, digest
-from fedward.core.progress import CHECKING, Progress, Report, StudyStopped
-from fedward.core.storage import write_json
+from fedward.core.harmonisation import Translation
+from fedward.core.messages import Federation, Harmonise
+from fedward.core.model_folder import Look, ModelCard
+from fedward.core.packing import Arrays, Stored, digest
+from fedward.core.pages import png_bytes
+from fedward.core.progress import CHECKING, TRAINING, Progress, Report, StudyStopped
+from fedward.core.storage import write_bytes, write_json
 from fedward.core.study import StudyConfig
 from fedward.nets.classifier import require_backbone
-from fedward.server import results
+from fedward.server import evaluation, harmonising, results
 from fedward.server.checkpoints import Checkpoints
-from fedward.server.model import ServerModel, first_weights
-from fedward.server.pool import Pool, make_pool
+from fedward.server.classifier_rounds import ClassifierRounds
+from fedward.server.generator_rounds import federated_generator
+from fedward.server.model import ServerModel, feature_weights, first_weights
+from fedward.server.pool import Pool, gather
+from fedward.server.pool_folder import read_pool_folder
 from fedward.server.roster import Roster
-from fedward.server.rounds import Rounds
+from fedward.server.rounds import BudgetsSpent, report_round, run_rounds
 from fedward.server.state import RoundRecord, RunState
 
 # A job that FLARE has lost takes a few seconds to let go of the study.
 LOCK_WAIT_SECONDS = 45
 
 
-def run_study(study: StudyConfig, federation: Federation, folder: Path, report: Report) -> None:
-    """Leave results.json and model/ in `folder`, or raise StudyStopped."""
-    run = _Run(study, federation, folder, report)
+def run_study(
+    study: StudyConfig, federation: Federation, folder: Path, report: Report, *, cache: Path | None = None
+) -> None:
+    """Leave results.json and model/ in `folder`, or raise StudyStopped. Studies may share a `cache`."""
+    run = _Run(study, folder, report, cache or folder / "stages" / "features")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".study.lock", timeout=LOCK_WAIT_SECONDS):
             try:
-                run.to_the_end()
+                run.to_the_end(federation)
             except (FedwardError, OSError) as error:
                 stop = _as_stop(error)
                 # A refused study is not the one that this folder holds, and a finished one stays finished.
                 with suppress(OSError):
-                    if stop.outcome != "refused" and not results.is_completed(folder):
-                        write_json(folder / "results.json", results.stopped_results(study, run.state, stop))
+                    if stop.outcome != "refused" and not run_folder.is_completed(folder):
+                        write_json(
+                            folder / run_folder.RESULTS,
+                            results.stopped_results(study, run.state.history, stop),
+                        )
                 raise stop from error
     except Timeout:
         raise StudyStopped(
@@ -58,60 +70,143 @@ def _as_stop(error: Exception) -> StudyStopped:
 
 
 class _Run:
-    def __init__(self, study: StudyConfig, federation: Federation, folder: Path, report: Report) -> None:
-        self.study, self.federation, self.folder, self.report = study, federation, folder, report
-        self.state: RunState | None = None
+    roster: Roster
+    checkpoints: Checkpoints
 
-    def to_the_end(self) -> None:
-        study, checkpoints = self.study, Checkpoints(self.folder)
+    def __init__(self, study: StudyConfig, folder: Path, report: Report, cache: Path) -> None:
+        self.study, self.folder, self.report, self.cache = study, folder, report, cache
+        self.state, self.pool = RunState({}), Pool()
+        self.translations: dict[str, Translation] = {}
+        self.notes: list[str] = []
+
+    def to_the_end(self, federation: Federation) -> None:
         self.report(Progress(stage=CHECKING))
-        require_backbone(study.network)
-        roster = Roster(self.federation, study, self.folder)
-        if results.is_completed(self.folder):
-            can_fill_gap = results.read_results(self.folder)["test"]["missed"] and not roster.checked.missed
+        require_backbone(self.study.network)
+        require_backbone(self.study.screen_network)
+        self.checkpoints, self.roster = Checkpoints(self.folder), Roster(federation, self.study, self.folder)
+        if run_folder.is_completed(self.folder):
+            can_fill_gap = (
+                run_folder.read_results(self.folder)["test"]["missed"] and not self.roster.checked.missed
+            )
             if not can_fill_gap:
                 return
-        roster.checked.require(roster.quorum, "Resuming the study")
-        first = checkpoints.once("weights", Stored, lambda: first_weights(study), key=roster.enrolment.key)
-        self.report(Progress(stage="Making the synthetic pool"))
-        pool = checkpoints.once("pool", Pool, lambda: make_pool(study, roster), key=roster.enrolment.key)
-        model = ServerModel(study, first.arrays, pool)
-        frozen, inputs = model.network.weights(trained=False), f"{digest(first.arrays)} {digest(pool.arrays)}"
-        self.state = checkpoints.latest(inputs=inputs) or RunState(model.network.weights(trained=True))
-        del first
-        mixed = pool.size and study.synthetic.site_share
-        rounds = Rounds(
-            study, roster, model, roster.share(frozen), roster.share(pool.arrays) if mixed else None
+        self.roster.checked.require(self.roster.quorum, "Resuming the study")
+        card, frozen, trained = self._finished_model() if self.study.evaluation.model else self._train()
+        self.report(Progress(stage="Testing the model"))
+        judge = evaluation.Evaluation(
+            self.roster, digest(frozen), card.look.key if card.look else None, trained
         )
-        with SummaryWriter(str(self.folder / "tensorboard"), purge_step=self.state.round + 1) as board:
-            while self.state.round < study.rounds:
-                self._report_rounds(self.state)
-                state = rounds.run(self.state)
-                checkpoints.save(state, inputs=inputs)
-                self.state = state
-                _plot(board, state.history[-1])
-        self._report_rounds(self.state)
-        self.report(Progress(stage="Testing the best model"))
-        test = rounds.test(self.state.best_weights)
-        results.write_model(
-            self.folder, study, frozen | self.state.best_weights, round_number=self.state.best_round
+        test = judge.test(card.decision, trained_on=card.cohorts)
+        model_folder.write_model(self.folder / "model", card, frozen | trained, self.pool.arrays)
+        packing.save(self.folder / run_folder.RESAMPLES, Stored(arrays=evaluation.resamples_of(test)))
+        if self.pool.sites and self.pool.size:  # only images that the sites have screened
+            write_bytes(self.folder / run_folder.SAMPLES, png_bytes(results.sample_sheet(self.pool.arrays)))
+        content = results.completed_results(
+            self.study,
+            self.state.history,
+            card,
+            members=self.roster.members,
+            pool=self.pool,
+            translations=self.translations,
+            test=evaluation.summarise(test),
+            notes=self.notes,
         )
-        write_json(
-            self.folder / "results.json",
-            results.completed_results(study, self.state, roster.members, pool, test),
-        )
+        write_json(self.folder / run_folder.RESULTS, content)
 
-    def _report_rounds(self, state: RunState) -> None:
-        notes = []
-        if state.history:
-            last = state.history[-1]
-            if last.mean_auc is not None:
-                notes.append(f"validation AUC {last.mean_auc:.3f}")
-            if missed := sorted({*last.missed_training, *last.missed_validation}):
-                notes.append(f"without {', '.join(missed)}")
-        self.report(
-            Progress(stage="Training", done=state.round, total=self.study.rounds, detail=", ".join(notes))
+    def _train(self) -> tuple[ModelCard, Arrays, Arrays]:
+        """The chosen model, and its frozen and trained weights."""
+        study, roster, key = self.study, self.roster, self.roster.enrolment.key
+        first = self.checkpoints.once(
+            "weights",
+            Stored,
+            lambda: first_weights(study.network, len(study.classes), seed=study.seed),
+            key=key,
+        ).arrays
+        self.pool = self.checkpoints.once("pool", Pool, self._make_pool, key=key)
+        teaching = self.pool.arrays if study.synthetic.source != "none" else {}
+        model, inputs = (
+            ServerModel(study, first, teaching, cache=self.cache),
+            f"{digest(first)} {digest(self.pool.arrays)}",
         )
+        frozen, start = (model.network.weights(trained=trained) for trained in (False, True))
+        del first
+        look = Look(key=key, target_site=self.pool.target) if self.pool.target else None
+        self._prepare_sites(frozen, start, look)
+        mixed = roster.share(teaching, roster.trainers) if teaching and study.synthetic.site_share else None
+        rounds = ClassifierRounds(study, roster, model, digest(frozen), look.key if look else None, mixed)
+        self._play(rounds, start, inputs)
+        best = self.state.best_weights
+        self.report(Progress(stage="Fixing calibration and threshold"))
+        judge = evaluation.Evaluation(roster, rounds.frozen, rounds.look, best)
+        decision, familiar = judge.calibrate(width=2 * model.network.backbone.num_features)
+        card = ModelCard(
+            study=study,
+            round=self.state.best_round,
+            weights_digest=digest(frozen | best),
+            decision=decision,
+            look=look,
+            cohorts={site: roster.members[site].cohort for site in roster.trainers},
+            familiar=familiar,
+        )
+        return card, frozen, best
+
+    def _play(self, rounds: ClassifierRounds, start: Arrays, inputs: str) -> None:
+        total = self.study.rounds
+        with SummaryWriter(str(self.folder / "tensorboard")) as board:
+
+            def watch(state: RunState) -> None:
+                if self.state.weights:
+                    _plot(board, state.history[-1])
+                self.state = state
+                report_round(self.report, TRAINING, state, total)
+
+            try:
+                run_rounds(rounds.play, start, self.checkpoints, total=total, inputs=inputs, watch=watch)
+            except BudgetsSpent as stop:
+                self.notes.append(
+                    f"Training stopped after round {self.state.round} of {total}: "
+                    f"the privacy budget is spent at {', '.join(stop.sites)}."
+                )
+
+    def _finished_model(self) -> tuple[ModelCard, Arrays, Arrays]:
+        """An evaluation job's model. None of it trains, so all of it counts as frozen."""
+        source = self.study.evaluation.model_folder
+        if (
+            source is None
+            or (card := model_folder.read_card(source)).weights_digest != self.study.evaluation.model
+        ):
+            raise InputError("This evaluation job lacks its model. Give the model's folder as the study.")
+        weights = model_folder.read_weights(source, card)
+        if card.look:
+            self.pool = Pool(arrays=model_folder.read_pool(source))
+        self._prepare_sites(weights, {}, card.look)
+        return card, weights, {}
+
+    def _make_pool(self) -> Pool:
+        study, roster, source = self.study, self.roster, self.study.synthetic.source
+        if study.synthetic.folder is not None:
+            return Pool(arrays=read_pool_folder(Path(study.synthetic.folder), study))
+        if source == "none" and not study.harmonised:
+            return Pool()
+        self.report(Progress(stage="Making the synthetic pool"))
+        features = roster.share(feature_weights(study).arrays, roster.trainers)
+        if study.harmonised:
+            return harmonising.target_pool(roster, self.checkpoints, self.report, features=features)
+        generator = federated_generator(roster, self.folder, self.report) if source == "federated" else {}
+        return gather(roster, roster.trainers, self.report, features=features, generator=generator)
+
+    def _prepare_sites(self, frozen: Arrays, trained: Arrays, look: Look | None) -> None:
+        roster, sites = self.roster, self.roster.federation.sites
+        name = roster.share(frozen, sites)
+        if look:
+            self.report(Progress(stage="Fitting the translators"))
+            # An evaluation job's sites may be new, and share no more than a name with the target.
+            target = look.target_site if roster.trainers else ""
+            pool = roster.share(self.pool.arrays, sites)
+            request = Harmonise(
+                study=self.study, frozen=name, look=look.key, pool=pool, target=target, arrays=trained
+            )
+            self.translations = harmonising.harmonise(roster, request, self.checkpoints)
 
 
 def _plot(board: SummaryWriter, record: RoundRecord) -> None:

@@ -1,36 +1,97 @@
 """What may leave a site. Anything that is not listed here, and in the site's policy, stays."""
 
 import errno
+from pathlib import Path
 
 import torch
 
 from fedward.core.faults import Fault, SiteFault
-from fedward.core.messages import Answer, Samples, Scores, Status, Update
-from fedward.core.release import ReleaseKind, ReleasePolicy
+from fedward.core.messages import (
+    Answer,
+    Calibration,
+    Complexity,
+    Figures,
+    GeneratorUpdate,
+    Harmonised,
+    Samples,
+    Scores,
+    Status,
+    Update,
+)
+from fedward.core.packing import pack
+from fedward.core.release import Budget, ReleaseKind, ReleasePolicy
 from fedward.core.study import StudyConfig
+from fedward.data.config import SiteConfig
 from fedward.data.dataset import ClassMismatch, NotChecked
+from fedward.site import budget, ledger
 
 RELEASES: dict[type[Answer], tuple[ReleaseKind, ...]] = {
     Status: ("metrics",),
-    Samples: ("synthetic_images",),
+    GeneratorUpdate: ("generator_weights", "metrics"),
+    Complexity: ("metrics",),
+    Samples: ("synthetic_images", "metrics"),
+    Harmonised: ("metrics",),
     Update: ("classifier_weights", "metrics"),
     Scores: ("metrics",),
+    Calibration: ("metrics",),
+    Figures: ("metrics",),
 }
+# Differential privacy covers the classifier's training alone.
+OUTSIDE_BUDGET: set[ReleaseKind] = {"generator_weights", "synthetic_images"}
 
 
-def refusals(kinds: tuple[ReleaseKind, ...], policy: ReleasePolicy) -> list[Fault]:
-    return [Fault(f"refuses_{kind}") for kind in kinds if kind not in policy.allow]
+def refusals(kinds: tuple[ReleaseKind, ...], policy: ReleasePolicy, allowance: Budget | None) -> list[Fault]:
+    if allowance and OUTSIDE_BUDGET & set(kinds):
+        return [Fault.OUTSIDE_BUDGET]
+    return [Fault(f"refuses_{kind}") for kind in dict.fromkeys(kinds) if kind not in policy.allow]
 
 
-def kinds_needed(study: StudyConfig) -> tuple[ReleaseKind, ...]:
-    return RELEASES[Update] + (RELEASES[Samples] if study.synthetic.source == "sites" else ())
-
-
-def check_release(answer: Answer, policy: ReleasePolicy, *, patient_count: int) -> None:
-    if refused := refusals(RELEASES[type(answer)], policy):
+def require(kinds: tuple[ReleaseKind, ...], policy: ReleasePolicy, allowance: Budget | None) -> None:
+    if refused := refusals(kinds, policy, allowance):
         raise SiteFault(refused[0])
-    if patient_count < policy.min_patients:
+
+
+def kinds_needed(study: StudyConfig, site: str, *, private: bool) -> tuple[ReleaseKind, ...]:
+    """A private site adds nothing to a pool that the others can make."""
+    if not study.trains_at(site):
+        return RELEASES[Figures]
+    if study.synthetic.source == "federated":
+        return RELEASES[Update] + RELEASES[Samples] + RELEASES[GeneratorUpdate]
+    if study.harmonised:
+        supplies = study.harmonisation.target == site
+    else:
+        supplies = study.synthetic.source == "sites" and not private
+    return RELEASES[Update] + (RELEASES[Samples] if supplies else ())
+
+
+def release(
+    answer: Answer, site_dir: Path, config: SiteConfig, study: StudyConfig, *, patient_count: int
+) -> bytes:
+    """The packed answer, once the policy and the budget allow it and the ledger holds it."""
+    images = len(answer.arrays["labels"]) if isinstance(answer, Samples) else 0
+    kinds = tuple(kind for kind in RELEASES[type(answer)] if images or kind != "synthetic_images")
+    allowance = budget.allowance(study, config.privacy)
+    require(kinds, config.release, allowance)
+    if patient_count < config.release.min_patients:
         raise SiteFault(Fault.TOO_FEW_PATIENTS)
+    with ledger.lock(site_dir):
+        spend = None
+        if isinstance(answer, Update) and allowance:
+            if (spend := answer.spend) is None:
+                raise SiteFault(Fault.BUDGET_SPENT)
+            epsilon = budget.charge(site_dir, spend, config.privacy, delta=allowance.delta)
+            answer = answer.model_copy(update={"epsilon": epsilon, "delta": allowance.delta})
+        blob = pack(answer)
+        ledger.record(
+            site_dir,
+            study=study.name,
+            kind=answer.kind,
+            blob=blob,
+            releases=kinds,
+            images=images,
+            spend=spend,
+        )
+    return blob
 
 
 def fault_of(error: Exception) -> Fault:

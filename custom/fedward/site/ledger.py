@@ -1,34 +1,140 @@
-"""The site's record of everything that left it: one JSON line per reply, each holding the last one's hash."""
+"""The site's record of everything that left it: one JSON line per reply, each holding the last one's hash.
+
+A second file holds the newest hash, the seal, so that lines cut from the end are missed too.
+"""
 
 import hashlib
-import json
 import os
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, Literal
 
 from filelock import FileLock
+from pydantic import ValidationError
 
-FORMAT_VERSION = 1
+from fedward.core.errors import InputError
+from fedward.core.faults import Fault
+from fedward.core.messages import failure
+from fedward.core.packing import pack
+from fedward.core.release import ReleaseKind, Spend
+from fedward.core.settings import Settings
+from fedward.core.storage import read_json, write_json
+
+FILE, SEAL_FILE = "ledger.jsonl", "ledger-seal.json"
 _LONGEST_LINE = 4096
+_START, _LOST = "start", "lost"
 
 
-def record(site_dir: Path, *, study: str, kind: str, blob: bytes) -> None:
+class Entry(Settings):
+    format_version: Literal[1] = 1
+    time: str
+    study: str
+    kind: str
+    bytes: int
+    sha256: str
+    releases: tuple[ReleaseKind, ...] = ()
+    images: int = 0
+    spend: Spend | None = None
+    note: str = ""
+    previous: str
+
+
+@dataclass(frozen=True)
+class Ledger:
+    entries: list[Entry]
+    seals: list[str]  # after each line
+    problems: list[str]
+
+    @property
+    def spends(self) -> list[Spend]:
+        return [entry.spend for entry in self.entries if entry.spend]
+
+
+def lock(site_dir: Path) -> FileLock:
+    """Hold it to make a check of the ledger and a new entry one step."""
+    return FileLock(site_dir.resolve() / ".ledger.lock", is_singleton=True)
+
+
+def record(site_dir: Path, *, study: str, kind: str, blob: bytes, **details: Any) -> None:
     """Return only when the entry is on disk."""
-    with FileLock(site_dir / ".ledger.lock"), (site_dir / "ledger.jsonl").open("a+b") as ledger:
+    with lock(site_dir), (site_dir / FILE).open("a+b") as ledger:
         end = ledger.seek(0, os.SEEK_END)
         ledger.seek(max(0, end - 2 * _LONGEST_LINE))
         *lines, torn = ledger.read().split(b"\n")
         # An entry cut short by a crash or a full disk belongs to a reply that was never sent.
         ledger.truncate(end - len(torn))
-        entry = {
-            "format_version": FORMAT_VERSION,
-            "time": datetime.now(UTC).isoformat(timespec="seconds"),
-            "study": study,
-            "kind": kind,
-            "bytes": len(blob),
-            "sha256": hashlib.sha256(blob).hexdigest(),
-            "previous": hashlib.sha256(lines[-1]).hexdigest() if lines else None,
-        }
-        ledger.write(json.dumps(entry).encode() + b"\n")
+        if not lines and not (site_dir / SEAL_FILE).exists():
+            _write_seal(site_dir, _START)
+        # Chained to the seal, so that a new entry keeps the evidence of a changed end.
+        previous = _read_seal(site_dir)
+        if lines and (last := _parse(lines[-1])) and last.previous == previous != _LOST:
+            previous = _hash(lines[-1])  # a crash came between that entry and its seal
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        entry = Entry(
+            time=time,
+            study=study,
+            kind=kind,
+            bytes=len(blob),
+            sha256=_hash(blob),
+            previous=previous,
+            **details,
+        )
+        line = entry.model_dump_json().encode()
+        ledger.write(line + b"\n")
         ledger.flush()
         os.fsync(ledger.fileno())
+        _write_seal(site_dir, _hash(line))
+
+
+def record_failure(site_dir: Path, *faults: Fault, study: str = "") -> bytes:
+    """The packed codes. They may leave unrecorded if they must, or nobody would hear of a full disk."""
+    blob = pack(failure(*faults))
+    with suppress(OSError):
+        if site_dir.is_dir():
+            record(site_dir, study=study, kind="failure", blob=blob, note=", ".join(faults))
+    return blob
+
+
+def read(site_dir: Path) -> Ledger:
+    """Every entry that can be read, and every sign of tampering."""
+    with lock(site_dir):
+        path, seal = site_dir / FILE, _read_seal(site_dir)
+        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    entries, seals, problems = [], [_START], []
+    for number, line in enumerate(lines, start=1):
+        if (entry := _parse(line)) is None:
+            problems.append(f"Line {number} cannot be read.")
+        else:
+            entries.append(entry)
+            if entry.previous != seals[-1]:
+                problems.append(f"Something before line {number} was changed or removed.")
+        seals.append(_hash(line))
+    if seal == _LOST and (lines or (site_dir / SEAL_FILE).exists()):
+        problems.append(f"{SEAL_FILE} is missing or damaged, so the last lines cannot be checked.")
+    elif seal not in (*seals[-2:], _LOST):
+        problems.append("The last lines were changed or removed.")
+    return Ledger(entries, seals[1:], problems)
+
+
+def _parse(line: bytes) -> Entry | None:
+    try:
+        return Entry.model_validate_json(line)
+    except ValidationError:
+        return None
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _read_seal(site_dir: Path) -> str:
+    try:
+        return str(read_json(site_dir / SEAL_FILE, format_version=1).get("seal", _LOST))
+    except InputError:
+        return _LOST
+
+
+def _write_seal(site_dir: Path, seal: str) -> None:
+    write_json(site_dir / SEAL_FILE, {"format_version": 1, "seal": seal})

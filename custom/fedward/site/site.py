@@ -6,103 +6,126 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from fedward import __version__
+from fedward.core import messages
 from fedward.core.errors import InputError
 from fedward.core.faults import Fault, SiteFault
-from fedward.core.messages import (
-    Answer,
-    Check,
-    Evaluate,
-    Generate,
-    Reply,
-    Request,
-    Store,
-    Train,
-    failure,
-    read_request,
-)
-from fedward.core.packing import pack
-from fedward.core.release import ReleasePolicy
-from fedward.core.split import Split
+from fedward.core.messages import Answer, Check, Request, read_request
 from fedward.core.study import StudyConfig
-from fedward.data.config import load_site_config
+from fedward.data.config import SiteConfig, load_site_config
+from fedward.data.dataset import SiteData, open_site_data
 from fedward.data.splits import SPLITS
 from fedward.nets.classifier import is_backbone
-from fedward.site import gate, ledger
+from fedward.site import budget, gate, ledger
+from fedward.site.generation import Generation
 from fedward.site.work import StudyWork
 from fedward.training.device import best_device
 
 
 class Site:
-    def __init__(self, name: str, folder: Path) -> None:
-        self.name, self.folder = name, folder
+    """`one_machine` says that whoever runs the study holds this site's data too, so no image awaits review."""
+
+    def __init__(self, name: str, folder: Path, *, one_machine: bool = False) -> None:
+        self.name, self.folder, self._one_machine = name, folder, one_machine
         self._work: StudyWork | None = None
 
     def handle(self, blob: bytes) -> bytes:
-        """A packed reply that the gate has passed and the ledger holds, or else a fixed code."""
+        """A packed reply that the gate has passed and the ledger holds, or else fixed codes."""
         try:
             request = read_request(blob)
         except ValueError:
-            return pack(failure(Fault.VERSION))
+            return ledger.record_failure(self.folder, Fault.VERSION)
         try:
-            reply = self._reply(request)
-            packed = pack(reply)
-            if isinstance(reply, Answer):
-                ledger.record(self.folder, study=request.study.name, kind=reply.kind, blob=packed)
-            return packed
+            if isinstance(request, Check) and (faults := self._check(request)):
+                return ledger.record_failure(self.folder, *faults, study=request.study.name)
+            answer, patient_count = self._answer(request, self._config())
+            # Read again after the work, so that a hospital can withdraw a release up to the last moment.
+            return gate.release(
+                answer, self.folder, self._config(), request.study, patient_count=patient_count
+            )
         except Exception as error:
-            return pack(failure(self._explain_locally(error)))
+            return ledger.record_failure(self.folder, self._explain_locally(error), study=request.study.name)
 
-    def _reply(self, request: Request) -> Reply:
-        # Read for every request, so that a hospital can withdraw a release during a study.
+    def open_data(self, study: StudyConfig) -> SiteData:
+        return open_site_data(self.folder, classes=study.classes, split=study.split)
+
+    def _config(self) -> SiteConfig:
         try:
-            policy = load_site_config(self.folder).release
+            return load_site_config(self.folder)
         except InputError as error:
             raise SiteFault(Fault.NO_CONFIG) from error
-        if isinstance(request, Check) and (faults := self._check(request, policy)):
-            return failure(*faults)
-        work = self._work_on(request.study)
-        answer: Answer
-        match request:
-            case Check():
-                answer = work.status()
-            case Store():
-                answer = work.store(request)
-            case Generate():
-                answer = work.generate(request, min_patients=policy.min_patients)
-            case Train():
-                answer = work.train(request)
-            case Evaluate():
-                answer = work.evaluate(request)
-        split: Split = request.split if isinstance(request, Evaluate) else "train"
-        gate.check_release(answer, policy, patient_count=work.data.patient_count(split))
-        return answer
 
-    def _check(self, request: Check, policy: ReleasePolicy) -> list[Fault]:
+    def _answer(self, request: Request, config: SiteConfig) -> tuple[Answer, int]:
+        """And how many patients stand behind it."""
+        work, fewest = self._work_on(request.study), config.release.min_patients
+        trained, validated = (work.data.patient_count(split) for split in ("train", "validation"))
+        match request:
+            case messages.Check() | messages.Store():
+                if request.kind == "store":
+                    work.received.keep(request.arrays)
+                return work.status(), sum(map(work.data.patient_count, SPLITS))
+            case messages.TrainGenerator():
+                return self._generation(work, config).train(request), trained
+            case messages.Rate():
+                return self._generation(work, config).rate(request), trained
+            case messages.Generate():
+                review = config.release.review_images and not self._one_machine
+                return self._generation(work, config).generate(request, review=review), trained
+            case messages.Harmonise():
+                private = budget.allowance(work.study, config.privacy) is not None
+                return work.harmonise(request, private=private), min(trained, validated)
+            case messages.Train():
+                gate.require(gate.RELEASES[messages.Update], config.release, None)
+                return work.train(request, site_budget=config.privacy), trained
+            case messages.Validate():
+                return work.validate(request, min_patients=fewest), validated
+            case messages.Calibrate():
+                return work.calibrate(request, min_patients=fewest), validated
+            case messages.Evaluate():
+                return work.evaluate(request, min_patients=fewest), work.tested(request).patient_count("test")
+
+    def _generation(self, work: StudyWork, config: SiteConfig) -> Generation:
+        # A pool whose labels teach the classifier must not know more labels than the study grants.
+        data = work.all_data if work.study.synthetic.source == "none" else work.data
+        allowance = budget.allowance(work.study, config.privacy)
+        return Generation(
+            self.name, self.folder, work.study, data, work.cohort, config.release, allowance, work.device
+        )
+
+    def _check(self, request: Check) -> list[Fault]:
         """Everything that keeps this site out of the study."""
-        faults = gate.refusals(gate.kinds_needed(request.study), policy)
+        study, config = request.study, self._config()
+        allowance = budget.allowance(study, config.privacy)
+        faults = gate.refusals(
+            gate.kinds_needed(study, self.name, private=bool(allowance)), config.release, allowance
+        )
         if request.version != __version__:
             faults.append(Fault.VERSION)
-        if not is_backbone(request.study.network.backbone):
+        if not (is_backbone(study.network.backbone) and is_backbone(study.synthetic.screen.backbone)):
             faults.append(Fault.BACKBONE)
         self._work = None  # the data may have changed since the last study
         try:
-            data = self._work_on(request.study).data
+            data = self._work_on(study).data
         except InputError as error:
             return [*faults, self._explain_locally(error)]
-        if sum(count > 0 for count in data.counts("train")) < 2:
+        sizes = [data.patient_count(split) for split in SPLITS]
+        if study.trains_at(self.name) and sum(count > 0 for count in data.counts("train")) < 2:
             faults.append(Fault.ONE_CLASS)
-        if min(data.patient_count(split) for split in SPLITS) < policy.min_patients:
+        splits_used = study.trains_at(self.name) or study.harmonised
+        if (min(sizes) if splits_used else sum(sizes)) < config.release.min_patients:
             faults.append(Fault.TOO_FEW_PATIENTS)
         return faults
 
     def _work_on(self, study: StudyConfig) -> StudyWork:
         if self._work is None or self._work.study != study:
-            self._work = StudyWork(self.name, self.folder, study, best_device())
+            self._work = StudyWork(self.name, self.folder, study, self.open_data(study), best_device())
         return self._work
 
     def _explain_locally(self, error: Exception) -> Fault:
         """Put the whole error in site.log, which FLARE never reads, and return its code."""
         with suppress(OSError), (self.folder / "site.log").open("a", errors="backslashreplace") as log:
             print(datetime.now(UTC).isoformat(timespec="seconds"), file=log)
-            traceback.print_exception(error, file=log)
+            if isinstance(error, SiteFault) and not error.__cause__:
+                print(f"This site {error.fault.explanation}", file=log)
+            else:
+                traceback.print_exception(error, file=log)
         return gate.fault_of(error)

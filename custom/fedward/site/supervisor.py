@@ -10,11 +10,12 @@ from pathlib import Path
 
 import fedward
 from fedward.core.faults import Fault, SiteFault
-from fedward.core.messages import failure
-from fedward.core.packing import pack
+from fedward.site.ledger import record_failure
 
 
 class Supervisor:
+    """Only sites that share one machine, and so one owner, have a `turn_lock`."""
+
     def __init__(self, name: str, folder: Path, *, turn_lock: Path | None = None) -> None:
         self._name, self._folder, self._turn_lock = name, folder, turn_lock
         self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
@@ -28,10 +29,10 @@ class Supervisor:
                 return _receive(connection, give_up)
             except SiteFault as error:
                 self.stop()
-                return pack(failure(error.fault))
+                return record_failure(self._folder, error.fault)
             except (EOFError, OSError):
                 self.stop()
-        return pack(failure(Fault.CRASHED))
+        return record_failure(self._folder, Fault.CRASHED)
 
     def stop(self) -> None:
         worker, self._worker = self._worker, None

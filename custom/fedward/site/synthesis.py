@@ -1,64 +1,151 @@
-"""From real images to screened synthetic ones: a generator per class, then the copy check."""
+"""From a site's real images to screened synthetic ones."""
 
 import hashlib
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from fedward.core import packing
+from fedward.core.faults import Reason
 from fedward.core.imageset import ImageSet
+from fedward.core.messages import Screening
 from fedward.core.packing import Arrays, digest
 from fedward.core.seeds import derive_seed
 from fedward.core.split import Split
-from fedward.core.study import GeneratorConfig, StudyConfig
+from fedward.core.study import StudyConfig
 from fedward.data.dataset import SiteData
-from fedward.privacy.copies import is_copy
-from fedward.training.dcgan import Dcgan
+from fedward.metrics.features import complexity_score
+from fedward.privacy.copies import CopyTest
+from fedward.privacy.screening import Describe, screen
+from fedward.site.outbox import Batch
+from fedward.training.generators import Generator
 
 # With fewer, a generator can only portray individuals, whatever the site's policy allows.
 MIN_PATIENTS = 3
+MAX_SCORED_IMAGES = 1000
 
 
-def generator_images(sites: list[SiteData], config: GeneratorConfig) -> ImageSet:
-    """What a generator may learn from. Never test images, nor any that seem to carry text, such as a name."""
+def generator_images(data: SiteData, study: StudyConfig, *, min_patients: int) -> ImageSet:
+    """What a generator may learn from: no test image, none that seems to carry text, no class of few patients."""
+    config = study.synthetic.generator
     splits: list[Split] = ["train", "validation"] if config.use_validation else ["train"]
-    return ImageSet.join(
+    real = ImageSet.join(
         [
             data.images(split, size=config.image_size).select(~data.seems_to_carry_text(split))
-            for data in sites
             for split in splits
         ]
     )
+    fewest = max(min_patients, MIN_PATIENTS)
+    taught = [
+        label for label in np.unique(real.labels) if real.select(real.labels == label).patient_count >= fewest
+    ]
+    return real.select(np.isin(real.labels, taught))
 
 
-def synthesise(
-    real: ImageSet,
-    study: StudyConfig,
-    *,
-    per_class: int,
-    min_patients: int,
-    folder: Path,
-    device: torch.device,
-) -> tuple[Arrays, int]:
-    """The `images` and `labels` that passed the copy check, and how many were generated.
+@dataclass
+class Synthesis:
+    """Generators and their screened samples are kept in `folder`, so studies with the same ones share them."""
 
-    A class with too few patients gets no generator. Generators are kept in `folder`, and resume from there.
-    """
-    config = study.synthetic.generator
-    images, labels, generated = [real.images[:0]], [real.labels[:0]], 0
-    for label in range(len(study.classes)):
-        of_class = real.select(real.labels == label)
-        if not len(of_class):
-            continue
-        pixels = digest({name: value for name, value in vars(of_class).items() if value is not None})
-        seed = derive_seed(study.seed, "generator", pixels)
-        name = hashlib.sha256(f"{seed} {config.model_dump_json()}".encode()).hexdigest()[:24]
-        gan = Dcgan(of_class, config, seed=seed, device=device)
-        if gan.patient_count < max(min_patients, MIN_PATIENTS):
-            continue
-        gan.fit(folder / f"{name}.checkpoint")
-        samples = gan.sample(per_class)
-        images.append(samples[~is_copy(samples, real)])
-        labels.append(np.full(len(images[-1]), label))
-        generated += per_class
-    return {"images": np.concatenate(images), "labels": np.concatenate(labels)}, generated
+    real: ImageSet
+    study: StudyConfig
+    folder: Path
+    device: torch.device
+
+    @cached_property
+    def _seed(self) -> int:
+        return derive_seed(self.study.seed, "generator", self.real.digest)
+
+    def _path(self, *parts: object, suffix: str) -> Path:
+        name = repr(
+            (self._seed, self.study.classes, self.study.synthetic.generator.model_dump_json(), *parts)
+        )
+        return self.folder / f"{hashlib.sha256(name.encode()).hexdigest()[:24]}.{suffix}"
+
+    def _generator(self, weights: Arrays) -> Generator:
+        """With the given federated weights, or else trained here."""
+        config, class_count = self.study.synthetic.generator, len(self.study.classes)
+        generator = Generator(self.real, config, class_count=class_count, seed=self._seed, device=self.device)
+        if weights:
+            generator.load(weights)
+        else:
+            generator.fit(self._path(suffix="checkpoint"))
+        return generator
+
+    def federated_round(self, weights: Arrays, round_index: int) -> Arrays:
+        generator = self._generator(weights)
+        generator.fit_round(round_index)
+        return generator.weights()
+
+    def complexity(self, describe: Describe, *, features: str) -> float | None:
+        """From as many samples of each class as there are real images."""
+        if not len(self.real):
+            return None
+
+        def score() -> packing.Stored:
+            generator = self._generator({})
+            real = self.real.select(np.arange(0, len(self.real), -(-len(self.real) // MAX_SCORED_IMAGES)))
+            counts = enumerate(np.bincount(real.labels).tolist())
+            samples = np.concatenate([generator.sample(label, count) for label, count in counts if count])
+            return packing.Stored(
+                arrays={"score": np.array(complexity_score(describe(samples), describe(real.images)))}
+            )
+
+        path = self._path(features, self.study.synthetic.screen.image_size, suffix="score")
+        return round(float(packing.load_or_make(path, packing.Stored, score).arrays["score"]), 4)
+
+    def screened(self, per_class: int, weights: Arrays, describe: Describe, *, features: str) -> Batch:
+        """`features` names the weights behind `describe`."""
+        if not len(self.real):
+            return self.nothing(Reason.FEW_PATIENTS)
+        path = self._path(
+            per_class,
+            digest(weights),
+            features,
+            self.study.synthetic.screen.model_dump_json(),
+            suffix="samples",
+        )
+        return packing.load_or_make(
+            path, Batch, lambda: self._screen(self._generator(weights), per_class, describe)
+        )
+
+    def nothing(self, reason: Reason) -> Batch:
+        withheld = dict.fromkeys(range(len(self.study.classes)), reason)
+        arrays = {"images": self.real.images[:0], "labels": self.real.labels[:0]}
+        return Batch(screening=Screening(withheld=withheld), threshold=0, arrays=arrays)
+
+    def _screen(self, generator: Generator, per_class: int, describe: Describe) -> Batch:
+        real, test = self.real, CopyTest(self.real.images, self.real.groups)
+        withheld = {
+            label: Reason.FEW_PATIENTS for label in range(len(self.study.classes)) if label not in real.labels
+        }
+        parts: list[dict[str, NDArray]] = []
+        copies, distances = 0, []
+        for label in np.unique(real.labels).tolist():
+            samples = generator.sample(label, per_class)
+            verdict = screen(
+                samples, real.images[real.labels == label], test, describe, self.study.synthetic.screen
+            )
+            kept, matches = verdict.kept, verdict.matches
+            parts.append(
+                {
+                    "images": samples[kept],
+                    "labels": np.full(len(kept), label),
+                    "nearest": real.images[matches.nearest[kept]],
+                    "scores": matches.score[kept],
+                }
+            )
+            copies += int(matches.is_copy.sum())
+            distances += [] if verdict.distance is None else [round(verdict.distance, 3)]
+            withheld |= {label: verdict.reason} if verdict.reason else {}
+        screening = Screening(
+            generated=per_class * len(parts),
+            copies=copies,
+            distance=max(distances, default=None),
+            withheld=withheld,
+        )
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return Batch(screening=screening, threshold=test.threshold, arrays=arrays)

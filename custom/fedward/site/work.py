@@ -1,4 +1,4 @@
-"""One study at one site: its data, its network, and the answer to each request."""
+"""One study's classifier at one site: its data, its network, and the answer to each request about it."""
 
 import math
 from functools import cached_property
@@ -6,112 +6,179 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import nn
 
 from fedward.core import packing
-from fedward.core.faults import Fault, SiteFault
+from fedward.core.array_cache import ArrayCache
+from fedward.core.faults import Fault, Reason, SiteFault
+from fedward.core.figures import Decision
 from fedward.core.imageset import ImageSet
-from fedward.core.messages import Evaluate, Generate, Samples, Scores, Status, Store, Train, Update
+from fedward.core.messages import (
+    AboutModel,
+    Calibrate,
+    Calibration,
+    Evaluate,
+    Figures,
+    Harmonise,
+    Harmonised,
+    Scores,
+    Status,
+    Train,
+    Update,
+    Validate,
+)
+from fedward.core.release import Budget
 from fedward.core.schedule import site_rates
 from fedward.core.seeds import derive_seed
 from fedward.core.split import Split
-from fedward.core.study import StudyConfig
-from fedward.data.dataset import open_site_data
-from fedward.metrics.auc import auc, auc_interval
-from fedward.nets.classifier import Classifier
-from fedward.site.synthesis import generator_images, synthesise
-from fedward.training.classifier import predict, site_batches, train
+from fedward.core.study import NetworkConfig, StudyConfig
+from fedward.data.cache import DERIVED_FOLDER
+from fedward.data.dataset import SiteData
+from fedward.metrics.features import familiarity
+from fedward.metrics.rates import Predictions
+from fedward.nets.classifier import Classifier, embedding
+from fedward.nets.translator import StoredTranslator, translator_path
+from fedward.site import budget
+from fedward.site.evaluation import site_figures
+from fedward.site.harmonising import Harmonising, translated
+from fedward.site.received import Received
+from fedward.training.classifier import predict, predict_as_delivered, site_batches, train
 from fedward.training.examples import Examples
+
+
+def feature_cache(site_dir: Path, frozen: str, network: NetworkConfig) -> ArrayCache:
+    return ArrayCache(site_dir / DERIVED_FOLDER / f"{frozen[:24]}-{network.backbone}-{network.image_size}")
 
 
 class StudyWork:
     """All that it holds in memory can be rebuilt from the site folder, so any request may come first."""
 
-    def __init__(self, name: str, folder: Path, study: StudyConfig, device: torch.device) -> None:
+    def __init__(
+        self, name: str, folder: Path, study: StudyConfig, data: SiteData, device: torch.device
+    ) -> None:
         self.name, self.folder, self.study, self.device = name, folder, study, device
-        self.data = open_site_data(folder, classes=study.classes, split=study.split)
-        self._received = folder / "received"
-        self._frozen: str | None = None
+        self.all_data, self.cohort = data, data.fingerprint
+        fraction = study.labelled_at(name) if study.trains_at(name) else 1.0
+        self.data = data.with_labels(fraction, seed=study.split.seed)
+        self.received = Received(folder)
+        self._loaded: tuple[str, str | None] = ("", None)
+        self._translator: nn.Module = nn.Identity()
         self._examples: dict[str, Examples] = {}
 
     def status(self) -> Status:
-        stored = sorted(path.stem for path in self._received.glob("*.arrays"))
-        count = sum(self.data.counts("train"))
-        return Status(cohort=self.data.fingerprint, image_count=count, stored=tuple(stored))
+        count = sum(self.data.counts("train")) if self.study.trains_at(self.name) else 0
+        stored = self.received.digests()
+        return Status(cohort=self.cohort, image_count=count, stored=stored, simulated=self.data.simulated)
 
-    def store(self, request: Store) -> Status:
-        path = self._received / f"{packing.digest(request.arrays)}.arrays"
-        packing.save(path, packing.Stored(arrays=request.arrays))
-        return self.status()
-
-    def generate(self, request: Generate, *, min_patients: int) -> Samples:
-        arrays, generated = synthesise(
-            generator_images([self.data], self.study.synthetic.generator),
+    def harmonise(self, request: Harmonise, *, private: bool) -> Harmonised:
+        self._load(request.model_copy(update={"look": None}))
+        exempt = Reason.TARGET if request.target == self.name else None
+        if private and self.study.trains_at(self.name):
+            exempt = Reason.PRIVATE  # through a translator, one patient would move every other's gradient
+        harmonising = Harmonising(
+            self.folder,
             self.study,
-            per_class=min(request.per_class[self.name], self.study.synthetic.per_class),
-            min_patients=min_patients,
-            folder=self.folder / "generators",
-            device=self.device,
+            self.all_data,
+            self.data,
+            lambda images: self._wrap(images).described(embedding),
+            self.device,
         )
-        return Samples(cohort=self.data.fingerprint, generated=generated, arrays=arrays)
+        pool = ImageSet.synthetic(self.received[request.pool])
+        return Harmonised(
+            cohort=self.cohort, translation=harmonising.settle(request.look, pool, exempt=exempt)
+        )
 
-    def train(self, request: Train) -> Update:
+    def train(self, request: Train, *, site_budget: Budget | None) -> Update:
         study, model = self.study, self._load(request)
-        own = self._split("train")
-        loss = train(
-            model,
-            site_batches(own, self._pool(request.pool) if request.pool else None, study),
-            site_rates(study, request.round, len(own)),
-            study.training,
-            seed=derive_seed(study.seed, "train", self.name, request.round),
-            mu=study.strategy.mu if study.strategy.algorithm == "fedprox" else 0.0,
-        )
+        own, pool = self._split("train"), self._pool(request.pool) if request.pool else None
+        rates, loss, spend = site_rates(study, request.round, len(own)), math.nan, None
+        mu = study.strategy.mu if study.strategy.algorithm == "fedprox" else 0.0
+        if allowance := budget.allowance(study, site_budget):
+            from fedward.privacy.accounting import round_spend  # Opacus is slow to import
+            from fedward.training.private import train_privately
+
+            spend = round_spend(study, allowance, len(own))
+            budget.charge(self.folder, spend, site_budget, delta=allowance.delta)  # to fail before the work
+            train_privately(model, own, pool, rates, study, spend=spend, mu=mu)
+        else:
+            seed = derive_seed(study.seed, "train", self.name, request.round)
+            loss = train(model, site_batches(own, pool, study), rates, study.training, seed=seed, mu=mu)
         return Update(
-            cohort=self.data.fingerprint,
+            cohort=self.cohort,
             image_count=len(own),
             loss=loss if math.isfinite(loss) else None,
+            spend=spend,
             arrays=model.weights(trained=True),
         )
 
-    def evaluate(self, request: Evaluate) -> Scores:
-        model, examples, final = self._load(request), self._split(request.split), request.split == "test"
-        probabilities = predict(model, examples, mirror=final and self.study.network.mirror_test)
-        labels, groups = examples.images.labels, examples.images.groups
-        return Scores(
-            cohort=self.data.fingerprint,
-            auc=auc(labels, probabilities),
-            auc_interval=auc_interval(labels, probabilities, groups, seed=self.study.seed) if final else None,
-            accuracy=float(np.mean(probabilities.argmax(axis=1) == labels)),
-            loss=float(-np.log(probabilities[np.arange(len(labels)), labels].clip(min=1e-12)).mean()),
-            images=len(labels),
-            patients=examples.images.patient_count,
+    def validate(self, request: Validate, *, min_patients: int) -> Scores:
+        model, examples = self._load(request), self._split("validation")
+        predictions = Predictions(
+            examples.images.labels, predict(model, examples), examples.images.groups, min_patients
         )
+        return Scores(cohort=self.cohort, auc=predictions.auc, loss=predictions.loss)
+
+    def calibrate(self, request: Calibrate, *, min_patients: int) -> Calibration:
+        model, examples = self._load(request), self._split("validation")
+        images, min_cell = examples.images, self.study.evaluation.min_cell
+        probabilities, embeddings = predict_as_delivered(model, examples, Decision())
+        enough = images.patient_count >= max(min_cell, min_patients, 3)
+        return Calibration(
+            cohort=self.cohort,
+            bins=Predictions(images.labels, probabilities, images.groups, min_patients).bins(
+                min_cell=min_cell
+            ),
+            familiar=familiarity(embeddings, images.groups) if enough else None,
+        )
+
+    def evaluate(self, request: Evaluate, *, min_patients: int) -> Figures:
+        model, data = self._load(request), self.tested(request)
+        images = data.images("test", size=self.study.network.image_size)
+        probabilities, _ = predict_as_delivered(model, self._wrap(self._translated(images)), request.decision)
+        # With the draws in hand, the server could solve the resampled AUCs for each patient's score.
+        seed = derive_seed("resamples", self.all_data.secret)
+        predictions = Predictions(
+            images.labels, probabilities, images.groups, min_patients, request.decision.threshold, seed
+        )
+        figures = site_figures(predictions, data.subgroups("test"), min_cell=self.study.evaluation.min_cell)
+        arrays = {name: values.round(4).astype(np.float32) for name, values in predictions.resamples.items()}
+        return Figures(cohort=self.cohort, figures=figures, arrays=arrays)
+
+    def tested(self, request: Evaluate) -> SiteData:
+        unseen = self.name in request.unseen and not self.study.trains_at(self.name)
+        return self.data.all_for_testing() if unseen else self.data
 
     @cached_property
     def _model(self) -> Classifier:
         return Classifier(self.study.network, len(self.study.classes)).to(self.device)
 
-    def _load(self, request: Train | Evaluate) -> Classifier:
-        if request.frozen != self._frozen:
-            self._model.load(self._stored(request.frozen))
-            self._frozen, self._examples = request.frozen, {}
+    def _load(self, request: AboutModel) -> Classifier:
+        if (request.frozen, request.look) != self._loaded:
+            self._loaded, self._examples = ("", None), {}
+            self._model.load(self.received[request.frozen])
+            self._translator = self._translator_for(request.look) if request.look else nn.Identity()
+            self._loaded = request.frozen, request.look
         self._model.load(request.arrays)
         return self._model
 
-    def _stored(self, digest: str) -> packing.Arrays:
-        path = self._received / f"{digest}.arrays"
-        stored = packing.load(path, packing.Stored)
-        if stored is None:
-            path.unlink(missing_ok=True)  # so that the server sends a damaged one again
+    def _translator_for(self, look: str) -> nn.Module:
+        if (stored := packing.load(translator_path(self.folder, look), StoredTranslator)) is None:
             raise SiteFault(Fault.NOT_STORED)
-        return stored.arrays
+        return stored.network(self.study.harmonisation)
+
+    def _translated(self, images: ImageSet) -> ImageSet:
+        return translated(images, self._translator, self.folder, self.device)
+
+    def _wrap(self, images: ImageSet) -> Examples:
+        return Examples(images, self._model, feature_cache(self.folder, self._loaded[0], self.study.network))
 
     def _split(self, split: Split) -> Examples:
         if split not in self._examples:
             images = self.data.images(split, size=self.study.network.image_size)
-            self._examples[split] = Examples(images, self._model)
+            self._examples[split] = self._wrap(self._translated(images))
         return self._examples[split]
 
     def _pool(self, digest: str) -> Examples:
         if digest not in self._examples:
-            self._examples[digest] = Examples(ImageSet.synthetic(self._stored(digest)), self._model)
+            self._examples[digest] = self._wrap(ImageSet.synthetic(self.received[digest]))
         return self._examples[digest]

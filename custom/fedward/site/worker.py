@@ -16,7 +16,7 @@ def main(name: str, folder: str, socket: str, parent: str, lock: str | None = No
     end_with_parent(int(parent))
     from fedward.site.site import Site  # slow, so only once the watch is running
 
-    site, connection = Site(name, Path(folder)), Connection(int(socket))
+    site, connection = Site(name, Path(folder), one_machine=bool(lock)), Connection(int(socket))
     # Sites that share a machine take turns with all its cores, which suits sites of any size.
     turn: AbstractContextManager[object] = FileLock(lock) if lock else nullcontext()
     gc.freeze()

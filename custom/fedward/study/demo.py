@@ -15,8 +15,7 @@ SMALLER = (
     "network.train_blocks=2",
     "synthetic.per_class=48",
     "synthetic.step_images=16",
-    "synthetic.generator.max_steps=100",
-    "synthetic.generator.batch_size=16",
+    "synthetic.generator.max_steps=200",
 )
 
 

@@ -1,4 +1,4 @@
-"""The paper's pooled setting: generators trained on several folders' images together, and their samples."""
+"""The paper's pooled setting: a generator trained on several folders' images together, and its samples."""
 
 import shutil
 from collections.abc import Callable, Mapping
@@ -6,21 +6,26 @@ from pathlib import Path
 
 from PIL import Image
 
-from fedward.core.errors import InputError
+from fedward.core.errors import FedwardError, InputError
+from fedward.core.packing import digest
 from fedward.core.progress import Progress, Report
 from fedward.core.study import StudyConfig
-from fedward.data.dataset import open_site_data
+from fedward.data.config import load_site_config
+from fedward.data.dataset import SiteData, open_site_data
 from fedward.flare.job import check_site_names
-from fedward.site.synthesis import generator_images, synthesise
+from fedward.server.model import feature_weights
+from fedward.site import budget, gate
+from fedward.site.synthesis import Synthesis, generator_images
 from fedward.study.run import own_folder
 from fedward.study.sites import prepare_sites
 from fedward.training.device import best_device
+from fedward.training.examples import describer
 
 
 def generate_pool(
     study: StudyConfig, given: Mapping[str, Path], out: Path, *, report: Report, warn: Callable[[str], None]
 ) -> tuple[int, int]:
-    """Write `out`/pool/CLASS/*.png, and return how many images passed the copy check, of how many.
+    """Write `out`/pool/CLASS/*.png, and return how many images passed screening, of how many.
 
     The study's split keys decide which images are held out, so the pool suits studies with the same keys.
     """
@@ -32,21 +37,28 @@ def generate_pool(
         raise InputError(f"{pool} was not made by this command, and would be replaced. Give another --out.")
     with own_folder(out, given):
         folders = prepare_sites(given, study, out, report, warn)
-        sites = [
-            open_site_data(folders[name], classes=study.classes, split=study.split)
-            for name in sorted(folders)
-        ]
-        report(Progress(stage="Training the generators"))
-        arrays, generated = synthesise(
-            generator_images(sites, study.synthetic.generator),
-            study,
-            per_class=study.synthetic.per_class,
-            min_patients=1,
-            folder=out / "generators",
-            device=best_device(),
+        data = SiteData.join([_open(name, folder, study) for name, folder in sorted(folders.items())])
+        report(Progress(stage="Training the generator"))
+        device, weights = best_device(), feature_weights(study).arrays
+        synthesis = Synthesis(
+            generator_images(data, study, min_patients=1), study, out / "generators", device
         )
+        describe = describer(study.screen_network, weights, device)
+        batch = synthesis.screened(study.synthetic.per_class, {}, describe, features=digest(weights))
+        for label, reason in batch.screening.withheld.items():
+            raise FedwardError(f"The pool would have no {study.classes[label]} image: {reason.explanation}.")
         shutil.rmtree(pool, ignore_errors=True)
-        for index, (image, label) in enumerate(zip(arrays["images"], arrays["labels"], strict=True)):
+        for index, (image, label) in enumerate(
+            zip(batch.arrays["images"], batch.arrays["labels"], strict=True)
+        ):
             (pool / study.classes[label]).mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).save(pool / study.classes[label] / f"{index:06d}.png")
-    return len(arrays["labels"]), generated
+    return len(batch.arrays["labels"]), batch.screening.generated
+
+
+def _open(name: str, folder: Path, study: StudyConfig) -> SiteData:
+    config = load_site_config(folder)
+    if gate.refusals(("synthetic_images",), config.release, budget.allowance(study, config.privacy)):
+        raise InputError(f"{name} has a privacy budget, or releases no synthetic images. Leave it out.")
+    data = open_site_data(folder, classes=study.classes, split=study.split)
+    return data.with_labels(study.labelled_at(name), seed=study.split.seed)

@@ -3,17 +3,49 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from fedward.core.errors import InputError
 from fedward.core.messages import Reply, Request, read_reply
 from fedward.core.packing import pack
+from fedward.core.release import OPEN_POLICY
+from fedward.core.study import CENTRALISED, StudyConfig
+from fedward.data.config import SITE_FILE, SiteConfig, load_site_config
+from fedward.data.dataset import SiteData
+from fedward.data.site_file import write_site_file
 from fedward.site.site import Site
 
 
 class LocalFederation:
     def __init__(self, folders: Mapping[str, Path]) -> None:
-        self.members = {name: Site(name, folder) for name, folder in folders.items()}
+        self.members = {name: Site(name, folder, one_machine=True) for name, folder in folders.items()}
         self.sites = tuple(sorted(folders))
 
     def ask(self, request: Request, *, sites: Sequence[str], deadline: float) -> dict[str, Reply]:
         """Sites answer one after another, and none is ever late."""
         blob = pack(request)
         return {name: read_reply(self.members[name].handle(blob)) for name in sites}
+
+    def centralise(self, names: Sequence[str], folder: Path, classes: Sequence[str]) -> None:
+        """Add a site that holds all the images of these."""
+        for name in names:
+            config = load_site_config(self.members[name].folder)
+            if config.privacy or "classifier_weights" not in config.release.allow:
+                raise InputError(
+                    f"The centralised arm would bypass the policy in {name}'s site.yaml. Leave it out of --arms."
+                )
+        write_site_file(
+            folder / SITE_FILE, SiteConfig(data=folder, classes=tuple(classes), release=OPEN_POLICY)
+        )
+        self.members[CENTRALISED] = _CentralisedSite(folder, [self.members[name] for name in sorted(names)])
+        self.sites = tuple(sorted(self.members))
+
+
+class _CentralisedSite(Site):
+    def __init__(self, folder: Path, parts: Sequence[Site]) -> None:
+        super().__init__(CENTRALISED, folder, one_machine=True)
+        self._parts = parts
+
+    def open_data(self, study: StudyConfig) -> SiteData:
+        seed = study.split.seed
+        return SiteData.join(
+            [s.open_data(study).with_labels(study.labelled_at(s.name), seed=seed) for s in self._parts]
+        )

@@ -1,19 +1,22 @@
 """One study on one machine, by any of the three transports."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from fedward.core.comparison import PLAN
 from fedward.core.errors import InputError
-from fedward.core.progress import Report, StudyStopped
-from fedward.core.study import StudyConfig
+from fedward.core.progress import Progress, Report, StudyStopped
+from fedward.core.run_folder import LOOKS, REPORT, is_completed, read_results
+from fedward.core.study import CENTRALISED, StudyConfig
 from fedward.data.dataset import open_site_data
 from fedward.flare.job import check_site_names
-from fedward.server.results import is_completed, read_results
-from fedward.server.roster import Member, read_enrolment
+from fedward.server.roster import read_enrolment
 from fedward.study.sites import prepare_sites
+
+Transport = Callable[[StudyConfig, Mapping[str, Path], Path, Report], None]
 
 
 def run(
@@ -26,20 +29,46 @@ def run(
     warn: Callable[[str], None],
 ) -> None:
     check_site_names(list(given))
-    out, study = out.resolve(), _for_one_machine(study)
+    study.check_sites(list(given))
+    out, study = out.resolve(), for_one_machine(study)
     with own_folder(out, given):
+        if (out / PLAN).exists():
+            raise InputError(
+                f"{out} holds a comparison, whose results would be replaced. Give another --out."
+            )
         # Before the sites are prepared, which would rewrite their cohort.csv for the changed study.
-        earlier = read_enrolment(out, study, list(given))
-        folders = prepare_sites(given, study, out, report, warn)
-        if earlier and is_completed(out) and not read_results(out)["test"]["missed"]:
-            earlier.refuse_other_cohorts({name: _member(folder, study) for name, folder in folders.items()})
+        read_enrolment(out, study, list(given))
+        run_prepared(study, prepare_sites(given, study, out, report, warn), out, via=via, report=report)
+
+
+def run_prepared(
+    study: StudyConfig, folders: Mapping[str, Path], out: Path, *, via: str | Transport, report: Report
+) -> None:
+    centralised = [CENTRALISED] * (study.evaluation.model is None and not any(map(study.trains_at, folders)))
+    earlier = read_enrolment(out, study, [*folders, *centralised])
+    if earlier and is_completed(out) and not read_results(out)["test"]["missed"]:
+        sites = {
+            name: open_site_data(path, classes=study.classes, split=study.split)
+            for name, path in folders.items()
+        }
+        earlier.refuse_other_cohorts({name: data.fingerprint for name, data in sites.items()})
+        if (out / REPORT).exists():
             return
+    else:
         try:
-            TRANSPORTS[via](study, folders, out, report)
+            (TRANSPORTS[via] if isinstance(via, str) else via)(study, folders, out, report)
         except StudyStopped as stop:
             if "site.log" in str(stop):
                 stop.add_note(f"The site folders are: {', '.join(map(str, folders.values()))}.")
             raise
+    report(Progress(stage="Writing the report"))
+    if study.harmonised and len(folders) > 1 and not (out / LOOKS).exists():
+        from fedward.study.looks import write_looks
+
+        write_looks(folders, out)
+    from fedward.report.run import write_report
+
+    write_report(out)
 
 
 @contextmanager
@@ -62,7 +91,7 @@ def own_folder(out: Path, given: Mapping[str, Path]) -> Iterator[None]:
         yield
 
 
-def _for_one_machine(study: StudyConfig) -> StudyConfig:
+def for_one_machine(study: StudyConfig) -> StudyConfig:
     """Here no site is ever away for good, so a round waits for all of them unless the study says otherwise."""
     defaults = {"quorum": "all", "deadline": study.federation.generator_deadline}
     unset = {key: value for key, value in defaults.items() if key not in study.federation.model_fields_set}
@@ -74,17 +103,24 @@ def _for_one_machine(study: StudyConfig) -> StudyConfig:
     return study.model_copy(update=changes)
 
 
-def _member(folder: Path, study: StudyConfig) -> Member:
-    data = open_site_data(folder, classes=study.classes, split=study.split)
-    return Member(cohort=data.fingerprint, image_count=sum(data.counts("train")))
-
-
 # Each imports its own, because torch and FLARE take seconds and hundreds of megabytes.
-def _locally(study: StudyConfig, folders: Mapping[str, Path], out: Path, report: Report) -> None:
+def run_locally(
+    study: StudyConfig,
+    folders: Mapping[str, Path],
+    out: Path,
+    report: Report,
+    *,
+    cache: Path | None = None,
+    centralised: tuple[Sequence[str], Path] | None = None,
+) -> None:
+    """`centralised` names the sites whose images train as one, and a folder for that site."""
     from fedward.server.workflow import run_study
     from fedward.study.local import LocalFederation
 
-    run_study(study, LocalFederation(folders), out, report)
+    federation = LocalFederation(folders)
+    if centralised:
+        federation.centralise(*centralised, study.classes)
+    run_study(study, federation, out, report, cache=cache)
 
 
 def _in_simulator(study: StudyConfig, folders: Mapping[str, Path], out: Path, report: Report) -> None:
@@ -99,4 +135,4 @@ def _in_poc(study: StudyConfig, folders: Mapping[str, Path], out: Path, report: 
     run_in_poc(study, folders, out, report)
 
 
-TRANSPORTS = {"simulator": _in_simulator, "poc": _in_poc, "local": _locally}
+TRANSPORTS: dict[str, Transport] = {"simulator": _in_simulator, "poc": _in_poc, "local": run_locally}

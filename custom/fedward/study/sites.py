@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fedward.core.errors import InputError
 from fedward.core.progress import Progress, Report
-from fedward.core.release import ReleasePolicy
+from fedward.core.release import OPEN_POLICY
 from fedward.core.split import SplitConfig
 from fedward.core.study import StudyConfig
 from fedward.data.config import SITE_FILE
@@ -23,9 +23,8 @@ def prepare_sites(
             if (folder / SITE_FILE).is_file():
                 split = SplitConfig()  # its cohort.csv always shows the default split
             else:
-                # Whoever runs this holds all the data, so no figure needs withholding.
                 data, folder, split = folder, out / "sites" / name, study.split
-                init_site(folder, data, classes=study.classes, release=ReleasePolicy(min_patients=1))
+                init_site(folder, data, classes=study.classes, release=OPEN_POLICY)
             summary = check_site(folder, split=split, on_progress=partial(_report_reading, report, name))
         except InputError as error:
             problems.append(f"Site {name}: {error}")

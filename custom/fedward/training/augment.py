@@ -30,4 +30,23 @@ def vary(pictures: Tensor) -> Tensor:
     return torch.cat([(images.clamp(min=0) ** gamma * gain).clamp(max=1), masks], dim=1)
 
 
+def disguise(images: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+    """DiffAugment (Zhao et al., arXiv:2006.10738) on (B, 1, S, S) in [-1, 1]: tones, a shift and a cut-out.
+
+    A critic sees real and generated images only through it, so it cannot learn a small set by heart.
+    """
+    count, size = len(images), images.shape[-1]
+    brightness, contrast = (torch.rand(2, count, 1, 1, 1) - 0.5).to(images.device)
+    mean = images.mean(dim=(2, 3), keepdim=True)
+    pictures = torch.cat([(images - mean) * (1 + contrast / 2) + mean + brightness / 2, masks], dim=1)
+    padded = functional.pad(pictures, [size // 8] * 4, mode="reflect")
+    corners = torch.randint(size // 4 + 1, (count, 2)).tolist()
+    moved = torch.stack(
+        [one[:, y : y + size, x : x + size] for one, (y, x) in zip(padded, corners, strict=True)]
+    )
+    rows, columns = (torch.arange(size) - torch.randint(size, (2, count, 1))).abs() < size // 6
+    kept = ~(rows[:, None, :, None] & columns[:, None, None, :]).to(images.device)
+    return moved[:, :1] * kept, moved[:, 1:] * kept
+
+
 AUGMENTATIONS = {"full": vary, "mirror": mirror, "none": lambda pictures: pictures}

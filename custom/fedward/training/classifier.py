@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from fedward.core.figures import Decision
 from fedward.core.schedule import batch_sizes, mixed_in
 from fedward.core.study import StudyConfig, TrainingConfig
-from fedward.nets.classifier import Classifier
-from fedward.training.examples import INFERENCE_BATCH, Examples, training_batch
+from fedward.nets.classifier import Classifier, calibrated, embedding
+from fedward.training.examples import Examples, training_batch
 
 Batch = list[tuple[Examples, Tensor]]
 
@@ -47,10 +48,38 @@ def site_batches(own: Examples, pool: Examples | None, study: StudyConfig) -> It
             yield [(own, batch[real])] + ([] if pool is None else [(pool, batch[~real] - len(own))])
 
 
-def server_batches(pool: Examples, study: StudyConfig) -> Iterator[Batch]:
-    count = study.synthetic.step_images
-    for batch in draw(count, len(pool)).split(batch_sizes(count, study.training.batch_size)):
+def server_batches(pool: Examples, count: int, config: TrainingConfig) -> Iterator[Batch]:
+    for batch in draw(count, len(pool)).split(batch_sizes(count, config.batch_size)):
         yield [(pool, batch)]
+
+
+class Training:
+    """A new AdamW on a model's trained weights, and the loss that it lowers."""
+
+    def __init__(self, model: Classifier, config: TrainingConfig, *, mu: float) -> None:
+        self._model, self._config, self._mu = model, config, mu
+        head, backbone = (
+            [p for p in part.parameters() if p.requires_grad] for part in (model.head, model.backbone)
+        )
+        groups = [{"params": head, "factor": config.head_rate_factor}, {"params": backbone, "factor": 1.0}]
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
+        self.parameters: list[Tensor] = [*head, *backbone]
+        self._anchors = [parameter.detach().clone() for parameter in self.parameters] if mu else []
+
+    def set_rate(self, rate: float) -> None:
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate * group["factor"]
+
+    def losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The whole loss, and the part of it that is classification."""
+        features, labels, masks, has_mask = training_batch(self._model, batch, self._config.augment)
+        logits, patch_logits = self._model.classify(features)
+        loss = misclassified = functional.cross_entropy(logits, labels)
+        if patch_logits is not None and has_mask.any():
+            loss = loss + self._config.mask_weight * mask_loss(patch_logits[has_mask], masks[has_mask])
+        if self._mu:
+            loss = loss + proximal_term(self.parameters, self._anchors, self._mu)
+        return loss, misclassified.detach()
 
 
 def train(
@@ -67,41 +96,36 @@ def train(
     The seed goes to torch's global generator, the only one that dropout inside a backbone reads.
     """
     torch.manual_seed(seed)
-    head, backbone = (
-        [p for p in part.parameters() if p.requires_grad] for part in (model.head, model.backbone)
-    )
-    groups = [{"params": head, "factor": config.head_rate_factor}, {"params": backbone, "factor": 1.0}]
-    optimiser = torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
-    anchors = [parameter.detach().clone() for parameter in head + backbone] if mu else []
-    model.train()
+    training = Training(model.train(), config, mu=mu)
     losses = []
     for batch, rate in zip(batches, rates, strict=True):
-        features, labels, masks, has_mask = training_batch(model, batch, config.augment)
-        logits, patch_logits = model.classify(features)
-        loss = functional.cross_entropy(logits, labels)
-        losses.append(loss.detach())
-        if patch_logits is not None and has_mask.any():
-            loss = loss + config.mask_weight * mask_loss(patch_logits[has_mask], masks[has_mask])
-        if mu:
-            loss = loss + proximal_term(head + backbone, anchors, mu)
+        loss, misclassified = training.losses(batch)
+        losses.append(misclassified)
         loss.backward()
-        for group in optimiser.param_groups:
-            group["lr"] = rate * group["factor"]
-        optimiser.step()
-        optimiser.zero_grad()
+        training.set_rate(rate)
+        training.optimiser.step()
+        training.optimiser.zero_grad()
     return torch.stack(losses).mean().item()
 
 
 @torch.no_grad()
-def predict(model: Classifier, examples: Examples, *, mirror: bool) -> NDArray[np.float64]:
-    """Class probabilities (N, K), averaged with the mirror image's if asked."""
+def predict(model: Classifier, examples: Examples) -> NDArray[np.float64]:
+    """Class probabilities (N, K), as quickly as they can be had: for choosing between rounds."""
     model.eval()
-    found = []
-    for rows in torch.arange(len(examples)).split(INFERENCE_BATCH):
-        if model.config.train_blocks == 0 and not mirror:
-            views = [model.classify(examples.frozen_features(rows))[0]]
-        else:
-            images = examples.pictures(rows)[:, :1]
-            views = [model(images), model(images.flip(-1))] if mirror else [model(images)]
-        found.append(torch.stack(views).double().softmax(dim=-1).mean(dim=0).cpu())
-    return torch.cat(found).numpy()
+    features = examples.frozen_features if model.config.train_blocks == 0 else examples.features
+    logits = torch.cat([model.classify(features(rows))[0] for rows in examples.batches()])
+    return logits.double().softmax(dim=1).cpu().numpy()
+
+
+@torch.no_grad()
+def predict_as_delivered(
+    model: Classifier, examples: Examples, decision: Decision
+) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
+    """The probabilities (N, K) that the finished model gives, and each image's embedding."""
+    model.eval()
+    probabilities, embeddings = [], []
+    for rows in examples.batches():
+        views = [examples.features(rows, mirrored=bool(side)) for side in range(1 + model.config.mirror_test)]
+        probabilities.append(calibrated(torch.stack([model.classify(view)[0] for view in views]), decision))
+        embeddings.append(embedding(views[0]))
+    return torch.cat(probabilities).cpu().numpy(), torch.cat(embeddings).cpu().numpy()

@@ -1,11 +1,17 @@
 """An ImageSet as batches for one classifier, with a frozen backbone's features computed once."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from fedward.core.array_cache import ArrayCache
 from fedward.core.imageset import ImageSet
+from fedward.core.packing import Arrays
+from fedward.core.study import NetworkConfig
 from fedward.nets.classifier import Classifier
 from fedward.training.augment import AUGMENTATIONS
 
@@ -13,18 +19,27 @@ INFERENCE_BATCH = 16
 
 
 class Examples:
-    def __init__(self, images: ImageSet, model: Classifier) -> None:
+    """`cache` is for a backbone that never trains."""
+
+    def __init__(self, images: ImageSet, model: Classifier, cache: ArrayCache | None = None) -> None:
         self.images, self._model = images, model
-        self._cached: Tensor | None = None
+        self._cache = cache if model.config.train_blocks == 0 else None
+        self._held: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.images)
+
+    def batches(self) -> tuple[Tensor, ...]:
+        return torch.arange(len(self)).split(INFERENCE_BATCH)
 
     def pictures(self, rows: Tensor) -> Tensor:
         """(B, 2, S, S) in [0, 1] on the model's device: each image, and its mask or zeros."""
         images = self.images.images[rows.numpy()]
         masks = np.zeros_like(images) if self.images.masks is None else self.images.masks[rows.numpy()]
-        pictures = torch.from_numpy(np.stack([images, masks], axis=1)).to(self._model.mean.device) / 255
+        return self._as_input(np.stack([images, masks], axis=1))
+
+    def _as_input(self, planes: NDArray[np.uint8]) -> Tensor:
+        pictures = torch.from_numpy(planes.copy()).to(self._model.mean.device) / 255
         size = self._model.config.image_size
         if pictures.shape[-1] != size:  # the pool keeps its generator's size
             pictures = functional.interpolate(pictures, (size, size), mode="bilinear", antialias=True)
@@ -35,15 +50,46 @@ class Examples:
             return torch.zeros(len(rows), dtype=torch.bool)
         return torch.from_numpy(self.images.has_mask[rows.numpy()])
 
+    @torch.no_grad()
+    def features(self, rows: Tensor, *, mirrored: bool = False) -> Tensor:
+        """Of the unchanged images, or of their mirror images."""
+        images = self.images.images[rows.numpy()][..., :: -1 if mirrored else 1]
+
+        def compute(images: NDArray[np.uint8]) -> Tensor:
+            return self._model.features(self._as_input(images[:, None]))
+
+        if self._cache is None:
+            return compute(images)
+        found = self._cache.map(lambda missing: compute(missing).cpu().numpy(), images)
+        return torch.from_numpy(found).to(self._model.mean.device)
+
     def frozen_features(self, rows: Tensor) -> Tensor:
-        """The features of unchanged images under a backbone that never trains."""
-        if self._cached is None:
+        """The same under a backbone that never trains, held in memory at half precision."""
+        if self._held is None:
             # All at once and in order, because a batch's make-up moves the last bits of its results.
-            with torch.no_grad():
-                batches = torch.arange(len(self)).split(INFERENCE_BATCH)
-                found = (self._model.features(self.pictures(batch)[:, :1]) for batch in batches)
-                self._cached = torch.cat([features.half().cpu() for features in found])
-        return self._cached[rows].to(self._model.mean.device).float()
+            self._held = torch.cat([self.features(batch).half().cpu() for batch in self.batches()])
+        return self._held[rows].to(self._model.mean.device).float()
+
+    def described(self, describe: Callable[[Tensor], Tensor]) -> NDArray[np.float32]:
+        """A vector (N, D) for each image, made from its features."""
+        self._model.eval()
+        return torch.cat(
+            [describe(self.features(rows)).to("cpu", copy=True) for rows in self.batches()]
+        ).numpy()
+
+
+def describer(
+    network: NetworkConfig, weights: Arrays, device: torch.device
+) -> Callable[[NDArray[np.uint8]], NDArray[np.float32]]:
+    """From images (N, S, S) to the summary (N, C) that a pretrained network gives each."""
+    model = Classifier(network, 2).to(device)
+    model.load(weights)
+
+    def describe(images: NDArray[np.uint8]) -> NDArray[np.float32]:
+        unlabelled = ImageSet.synthetic({"images": images, "labels": np.zeros(len(images), np.int64)})
+        return Examples(unlabelled, model).described(lambda features: features[:, 0])
+
+    return describe
 
 
 def training_batch(

@@ -1,0 +1,81 @@
+"""A finished model's folder: all that prediction, export and an evaluation job need."""
+
+from pathlib import Path
+from typing import Literal
+
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from fedward import __version__
+from fedward.core import packing
+from fedward.core.errors import InputError
+from fedward.core.figures import Decision, Familiar
+from fedward.core.packing import Arrays, digest
+from fedward.core.settings import Digest, Settings, validate
+from fedward.core.storage import read_json, write_bytes, write_json
+from fedward.core.study import StudyConfig
+
+CARD, WEIGHTS, POOL = "model.json", "weights.safetensors", "pool.arrays"
+PREPROCESSING = (
+    "8-bit grey, upright, cropped to the scan region; resized with Pillow's bilinear filter to 256 x 256, then to "
+    "network.image_size; divided by 255; normalised with the backbone's mean and standard deviation"
+)
+
+
+class Look(Settings):
+    """The look that a harmonised model expects."""
+
+    key: Digest  # names each site's translator
+    target_site: str
+
+
+class ModelCard(Settings):
+    format_version: Literal[1] = 1
+    fedward: str = __version__
+    study: StudyConfig
+    round: int
+    weights_digest: Digest
+    preprocessing: str = PREPROCESSING
+    decision: Decision
+    look: Look | None
+    cohorts: dict[str, Digest]  # of the sites that trained it
+    familiar: tuple[Familiar, ...]
+
+
+def write_model(folder: Path, card: ModelCard, weights: Arrays, pool: Arrays) -> None:
+    """Only a harmonised model keeps the pool, from which a later hospital can fit its translator."""
+    write_bytes(folder / WEIGHTS, safetensors.numpy.save(weights))
+    if card.look:
+        packing.save(folder / POOL, packing.Stored(arrays=pool))
+    write_json(folder / CARD, card.model_dump(mode="json"))
+
+
+def find_model(folder: Path) -> Path | None:
+    """The folder itself, or the one in a run's folder."""
+    return next((path for path in (folder, folder / "model") if (path / CARD).is_file()), None)
+
+
+def require_model(folder: Path) -> Path:
+    if found := find_model(folder):
+        return found
+    raise InputError(f"{folder} holds no {CARD}. Give the 'model' folder of a finished run.")
+
+
+def read_card(folder: Path) -> ModelCard:
+    return validate(ModelCard, read_json(folder / CARD, format_version=1), source=str(folder / CARD))
+
+
+def read_weights(folder: Path, card: ModelCard) -> Arrays:
+    try:
+        weights = safetensors.numpy.load_file(folder / WEIGHTS)
+    except (OSError, SafetensorError):
+        weights = {}
+    if digest(weights) != card.weights_digest:
+        raise InputError(f"{folder / WEIGHTS} is missing, damaged or another model's. Copy the folder again.")
+    return weights
+
+
+def read_pool(folder: Path) -> Arrays:
+    if stored := packing.load(folder / POOL, packing.Stored):
+        return stored.arrays
+    raise InputError(f"{folder / POOL} is missing or damaged. Copy the folder again.")

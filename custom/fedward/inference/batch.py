@@ -1,0 +1,79 @@
+"""`fedward predict`: a table of predictions, and saliency overlays."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from fedward.core.errors import InputError
+from fedward.core.progress import Progress, Report
+from fedward.core.storage import atomic_path
+from fedward.core.tables import Cell, write_csv
+from fedward.data.reader import read_image
+from fedward.inference.model import Model, Prediction, images_under
+
+OVERLAY_SIDE = 768
+
+
+def predict_to_table(
+    model: Model, paths: Sequence[Path], out: Path, *, saliency: Path | None, report: Report
+) -> Counter[str]:
+    """Returns how many images were `predicted`, `unfamiliar` and `unreadable`."""
+    files = list(dict.fromkeys(file for path in paths for file in images_under(path)))
+    if not files:
+        raise InputError(f"{paths[0]} holds no PNG, JPEG, BMP, TIFF or DICOM image. Check the path.")
+    # One folder's images are named as in a site's cohort.csv.
+    root = paths[0] if len(paths) == 1 and paths[0].is_dir() else None
+    by_class = model.classes if len(model.classes) > 2 else ()
+    header = [
+        "image",
+        "probability",
+        "prediction",
+        "error",
+        "unfamiliar",
+        *(f"probability {name}" for name in by_class),
+    ]
+    rows: list[list[Cell]] = [[*header, *["saliency"] * bool(saliency)]]
+    counts: Counter[str] = Counter()
+    stems: Counter[str] = Counter()
+    for one in model.predict_files(files):
+        unfamiliar = {True: "yes", False: "no", None: ""}[one.unfamiliar]
+        name = (one.path.relative_to(root) if root else one.path).as_posix()
+        rows.append(
+            [
+                name,
+                one.probability,
+                one.prediction,
+                one.error,
+                unfamiliar,
+                *map(one.probabilities.get, by_class),
+            ]
+        )
+        if saliency:
+            rows[-1].append(_save_overlay(one, saliency, stems))
+        counts.update(["unreadable"] if one.error else ["predicted", *["unfamiliar"] * bool(one.unfamiliar)])
+        report(Progress(stage="Predicting", done=len(rows) - 1, total=len(files)))
+    write_csv(out, rows)
+    return counts
+
+
+def _save_overlay(one: Prediction, folder: Path, stems: Counter[str]) -> str:
+    if one.saliency is None:
+        return ""
+    stem = one.path.stem[:100]
+    stems[stem.casefold()] += 1
+    name = f"{stem}.saliency{'' if stems[stem.casefold()] == 1 else stems[stem.casefold()]}.png"
+    with atomic_path(folder / name) as scratch:
+        overlay(read_image(one.path), one.saliency).save(scratch, "PNG", compress_level=1)
+    return name
+
+
+def overlay(grey: NDArray[np.uint8], saliency: NDArray[np.float32]) -> Image.Image:
+    image = Image.fromarray(grey).convert("RGB")
+    image.thumbnail((OVERLAY_SIDE, OVERLAY_SIDE))
+    strength = Image.fromarray((saliency * 130).astype(np.uint8)).resize(image.size, Image.Resampling.BICUBIC)
+    image.paste((255, 90, 0), mask=strength)
+    return image

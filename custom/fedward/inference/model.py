@@ -1,0 +1,127 @@
+"""Prediction on image files."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from fedward.core import model_folder, packing
+from fedward.core.errors import InputError
+from fedward.core.model_folder import ModelCard
+from fedward.data.decoding import decode_all
+from fedward.data.masks import pair_masks
+from fedward.data.reader import CACHE_SIZE, network_input
+from fedward.data.scan import list_images
+from fedward.inference.network import Network
+from fedward.metrics.features import is_unfamiliar
+from fedward.metrics.rates import predicted
+from fedward.nets.classifier import embedding
+from fedward.nets.translator import StoredTranslator, translator_path
+from fedward.training.device import best_device
+from fedward.training.examples import INFERENCE_BATCH
+
+Location = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """For a file that cannot be read, only `path` and `error` are set."""
+
+    path: Path
+    probability: float | None = None  # of the last class when there are two, or else of the predicted one
+    prediction: str | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    unfamiliar: bool | None = None  # unlike every training site's images; None if the model cannot tell
+    saliency: NDArray[np.float32] | None = field(
+        default=None, repr=False, compare=False
+    )  # by patch, in [0, 1]
+    error: str | None = None
+
+
+class Model:
+    def __init__(self, card: ModelCard, weights: packing.Arrays, translator: nn.Module) -> None:
+        self.card, self.classes, self.threshold = card, card.study.classes, card.decision.threshold
+        translates = not isinstance(translator, nn.Identity)
+        self.settings: dict[str, Any] = {
+            "network": card.study.network.model_dump(),
+            "class_count": len(self.classes),
+            "decision": card.decision.model_dump(),
+            "harmonisation": card.study.harmonisation.model_dump() if translates else None,
+        }
+        self.network = Network(**self.settings)
+        self.network.classifier.load(weights)
+        self.network.translator = translator if translates else None
+        self.network.to(best_device())
+
+    def predict(self, *paths: Location) -> Iterator[Prediction]:
+        """One for each file, and for each image under each folder but its masks."""
+        return self.predict_files([file for path in paths for file in images_under(Path(path))])
+
+    def predict_files(self, files: Iterable[Path]) -> Iterator[Prediction]:
+        files = list(files)
+        decoded = zip(files, decode_all(Path.cwd(), [(str(file), ()) for file in files]), strict=True)
+        while batch := list(itertools.islice(decoded, INFERENCE_BATCH)):
+            readable = [(file, planes[found.pixels]) for file, (found, planes) in batch if not found.error]
+            made = self._predict(readable) if readable else iter(())
+            for file, (found, _) in batch:
+                yield Prediction(file, error=found.error) if found.error else next(made)
+
+    @torch.no_grad()
+    def _predict(self, readable: list[tuple[Path, bytes]]) -> Iterator[Prediction]:
+        classifier = self.network.classifier
+        planes = [np.frombuffer(plane, np.uint8).reshape(CACHE_SIZE, CACHE_SIZE) for _, plane in readable]
+        levels = torch.from_numpy(
+            np.stack([network_input(plane, classifier.config.image_size) for plane in planes])
+        )
+        found, features = self.network.look_at(levels[:, None].to(classifier.mean))
+        probabilities, evidence = found.cpu().numpy(), classifier.evidence(features).cpu().numpy()
+        side, familiar = round(evidence.shape[1] ** 0.5), self.card.familiar
+        flags = is_unfamiliar(embedding(features).cpu().numpy(), familiar) if familiar else None
+        for at, label in enumerate(predicted(probabilities, self.threshold)):
+            yield Prediction(
+                path=readable[at][0],
+                probability=float(probabilities[at, 1 if len(self.classes) == 2 else label]),
+                prediction=self.classes[label],
+                probabilities=dict(zip(self.classes, probabilities[at].tolist(), strict=True)),
+                unfamiliar=None if flags is None else bool(flags[at]),
+                saliency=evidence[at].reshape(side, side) / max(evidence[at].max(), 1e-12),
+            )
+
+
+def load_model(folder: Location, *, site: Location | None = None) -> Model:
+    """A harmonised model needs the folder of the `site` whose images it will see, for that site's translator."""
+    path = model_folder.require_model(Path(folder))
+    card = model_folder.read_card(path)
+    translator = load_translator(card, None if site is None else Path(site))
+    return Model(card, model_folder.read_weights(path, card), translator)
+
+
+def load_translator(card: ModelCard, site_dir: Path | None) -> nn.Module:
+    if card.look is None:
+        return nn.Identity()
+    if site_dir is None:
+        raise InputError(
+            f"This model learned from images translated to the look of {card.look.target_site}, and needs the "
+            "translator of the hospital whose images it will see. Give that hospital's folder with --site."
+        )
+    stored = packing.load(translator_path(site_dir, card.look.key), StoredTranslator)
+    if stored is None:
+        raise InputError(
+            f"{site_dir} has no translator for this model. Fit one with `fedward site harmonise {site_dir} MODEL_DIR`."
+        )
+    return stored.network(card.study.harmonisation)
+
+
+def images_under(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    images = list_images(path)
+    masks = pair_masks(images)
+    return [file for name, file in images.items() if not masks.get(name)]

@@ -1,0 +1,46 @@
+"""A finished model as one torch module, from grey levels to calibrated probabilities."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fedward.core.figures import Decision
+from fedward.core.harmonisation import HarmonisationConfig
+from fedward.core.study import NetworkConfig
+from fedward.data.reader import CACHE_SIZE
+from fedward.nets.classifier import Classifier, calibrated
+from fedward.nets.resizing import resize_8_bit
+from fedward.nets.translator import new_translator, translate
+
+
+class Network(nn.Module):
+    """Exported bundles build it by this name, from these plain values."""
+
+    def __init__(
+        self,
+        network: dict[str, Any],
+        class_count: int,
+        decision: dict[str, Any],
+        harmonisation: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.decision = Decision.model_validate(decision)
+        self.classifier = Classifier(NetworkConfig.model_validate(network), class_count)
+        self.translator = harmonisation and new_translator(HarmonisationConfig.model_validate(harmonisation))
+        self.eval()
+
+    def forward(self, image: Tensor) -> Tensor:
+        """(B, 1, H, W) of whole grey levels from 0 to 255, at any size, to probabilities (B, K)."""
+        levels = resize_8_bit(resize_8_bit(image, CACHE_SIZE), self.classifier.config.image_size)
+        return self.look_at(levels)[0].float()
+
+    def look_at(self, levels: Tensor) -> tuple[Tensor, Tensor]:
+        """Images of the network's own size to their probabilities and features."""
+        pixels = (
+            translate(self.translator, levels) if isinstance(self.translator, nn.Module) else levels
+        ) / 255
+        views = [pixels, pixels.flip(-1)] if self.classifier.config.mirror_test else [pixels]
+        features = [self.classifier.features(view) for view in views]
+        logits = torch.stack([self.classifier.classify(view)[0] for view in features])
+        return calibrated(logits, self.decision), features[0]

@@ -1,0 +1,96 @@
+"""Networks that give a site's images another site's look, and the file in which a site keeps its own."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from fedward.core import packing
+from fedward.core.harmonisation import HarmonisationConfig, Translation, TranslatorConfig
+from fedward.nets.resizing import resize
+
+KNOTS = 8
+
+
+class Residual(nn.Sequential):
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps + super().forward(maps)
+
+
+def _convolve(inputs: int, outputs: int, *, stride: int = 1) -> list[nn.Module]:
+    # No InstanceNorm, which would hide from the network the very brightness that it has to change.
+    return [nn.Conv2d(inputs, outputs, 3, stride, 1, padding_mode="reflect"), nn.LeakyReLU(0.2)]
+
+
+class Translator(nn.Module):
+    """CycleGAN's residual generator, which here draws a tone curve for each place and applies it to the image.
+
+    It starts as the identity, and works at any size. With `tones`, the curves change slowly across the image, so
+    no lesion can be painted in or out. With `pixels` each pixel has its own, and any change is possible.
+    """
+
+    def __init__(self, config: TranslatorConfig) -> None:
+        super().__init__()
+        self.size, width = config.image_size, config.width
+        layers = [*_convolve(1, 2 * width, stride=2), *_convolve(2 * width, 4 * width, stride=2)]
+        for _ in range(config.blocks):
+            layers.append(Residual(*_convolve(4 * width, 4 * width), _convolve(4 * width, 4 * width)[0]))
+        if config.changes == "pixels":
+            layers += [nn.Upsample(scale_factor=2), *_convolve(4 * width, 2 * width)]
+            layers += [nn.Upsample(scale_factor=2), *_convolve(2 * width, width)]
+            last = nn.Conv2d(width, KNOTS, 1)
+        else:
+            layers.append(nn.AvgPool2d(self.size // 16))
+            last = nn.Conv2d(4 * width, KNOTS, 1)
+        nn.init.zeros_(last.weight)
+        nn.init.zeros_(last.get_parameter("bias"))
+        self.curves = nn.Sequential(*layers, last)
+        # What one scanner does to all its images, whatever they show.
+        self.shading = nn.Parameter(torch.zeros(1, 1, 6, 6))
+
+    def forward(self, images: Tensor) -> Tensor:
+        """(B, 1, S, S) in about [0, 1] to the same."""
+        size = images.shape[-1]
+        curves = resize(self.curves(resize(images, self.size) * 2 - 1), size)  # (B, KNOTS, S, S)
+        knots = torch.arange(KNOTS, device=images.device).view(1, -1, 1, 1)
+        nearness = (1 - (images.clamp(0, 1) * (KNOTS - 1) - knots).abs()).clamp(min=0)
+        return (images + (curves * nearness).sum(dim=1, keepdim=True)) * resize(self.shading, size).exp()
+
+
+class ToneTable(nn.Module):
+    """Histogram matching: one new grey level for each old one."""
+
+    levels: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("levels", torch.arange(256) / 255)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.levels[(images * 255).round().long()]
+
+
+def new_translator(config: HarmonisationConfig) -> nn.Module:
+    return Translator(config.translator) if config.method == "cyclegan" else ToneTable()
+
+
+def translate(translator: nn.Module, levels: Tensor) -> Tensor:
+    """(B, 1, S, S) of whole grey levels to the same, alike in training and in prediction."""
+    return (translator(levels / 255).clamp(0, 1) * 255).round()
+
+
+class StoredTranslator(packing.Stored):
+    """`arrays` are the weights, or empty at a site that keeps its own images."""
+
+    translation: Translation
+
+    def network(self, config: HarmonisationConfig) -> nn.Module:
+        if self.translation.reason:
+            return nn.Identity()
+        network = new_translator(config)
+        network.load_state_dict({name: torch.tensor(array) for name, array in self.arrays.items()})
+        return network.eval()
+
+
+def translator_path(site_dir: Path, look: str) -> Path:
+    return site_dir / "translators" / f"{look[:24]}.translator"

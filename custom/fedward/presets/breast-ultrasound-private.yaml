@@ -1,0 +1,14 @@
+# Differential privacy for each patient. Noise favours few weights, few steps, large batches and the masks' strong signal.
+classes: [benign, malignant]
+rounds: 8
+network:
+  train_blocks: 0
+training:
+  batch_size: 64
+  head_rate_factor: 300
+  mask_weight: 4
+  augment: none
+synthetic:
+  source: none
+privacy:
+  epsilon: 8

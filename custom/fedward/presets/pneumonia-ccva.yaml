@@ -1,0 +1,19 @@
+# `pneumonia` after CCVA-FL's harmonisation, sized for a CPU.
+classes: [normal, pneumonia]
+rounds: 20
+network:
+  train_blocks: 0
+  mirror_test: false
+training:
+  epochs: 2
+  augment: none
+synthetic:
+  source: none
+  per_class: 100
+  generator:
+    conditioning: none
+    max_steps: 600
+  screen:
+    backbone: resnet50.a1_in1k
+harmonisation:
+  method: cyclegan

@@ -1,0 +1,54 @@
+"""report.html for one run."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fedward.core.comparison import PLAN
+from fedward.core.errors import InputError
+from fedward.core.pages import data_url, write_page
+from fedward.core.run_folder import LOOKS, REPORT, RESULTS, SAMPLES, read_results
+from fedward.core.storage import read_json
+from fedward.report import plots
+
+
+def write_report(folder: Path) -> Path:
+    write_page(folder / REPORT, "fedward.report", "run.html.j2", run=describe_run(folder))
+    return folder / REPORT
+
+
+def describe_run(folder: Path) -> dict[str, Any]:
+    """The results, with all that a page shows beside them."""
+    if not (folder / RESULTS).is_file():
+        raise InputError(
+            f"{folder} holds no {RESULTS} or {PLAN}. Give the --out folder of a finished run or comparison."
+        )
+    results = read_results(folder)
+    if results["status"] != "completed":
+        raise InputError(
+            f"The study in {folder} is not finished ({results['status']}). Run it again to resume."
+        )
+    looks = read_json(folder / LOOKS, format_version=1) if (folder / LOOKS).exists() else None
+    return {
+        **results,
+        "test_plots": plots.test_plots(results["test"]["sites"]),
+        "training_plots": plots.training_plots(results["rounds"], results["best_round"]),
+        "looks": looks,
+        "look_plots": plots.look_plots(looks) if looks else {},
+        "sheet": data_url("png", (folder / SAMPLES).read_bytes()) if (folder / SAMPLES).exists() else None,
+        "simulated": [name for name, site in results["sites"].items() if site["simulated"]],
+        "study_file": study_file(results["study"]),
+    }
+
+
+def study_file(study: dict[str, Any]) -> str:
+    """Without the path of a pool, which belongs to one machine."""
+    synthetic = {**study["synthetic"], "folder": study["synthetic"]["folder"] and "POOL_FOLDER"}
+    return yaml.safe_dump(
+        {**study, "synthetic": synthetic},
+        sort_keys=False,
+        default_flow_style=None,
+        allow_unicode=True,
+        width=110,
+    )

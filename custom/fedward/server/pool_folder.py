@@ -1,0 +1,45 @@
+"""A pool of synthetic images that the server holds as files."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from fedward.core.errors import InputError
+from fedward.core.packing import Arrays
+from fedward.core.study import StudyConfig
+
+MAX_FOLDER_IMAGES = 50_000
+
+
+def read_pool_folder(folder: Path, study: StudyConfig) -> Arrays:
+    """From a folder per class of 8-bit PNG or JPEG files."""
+    if not folder.is_dir():
+        raise InputError(
+            f"synthetic.folder: the server has no folder {folder}. Make one with `fedward generate`."
+        )
+    subfolders = {path.name.casefold(): path for path in folder.iterdir() if path.is_dir()}
+    files = []
+    for label, name in enumerate(study.classes):
+        found = sorted(subfolders[name.casefold()].iterdir()) if name.casefold() in subfolders else []
+        found = [p for p in found if p.suffix.lower() in (".png", ".jpg", ".jpeg") and p.name[0] != "."]
+        if not found:
+            raise InputError(
+                f"synthetic.folder: {folder / name} holds no PNG or JPEG file. Each class needs some."
+            )
+        files += [(path, label) for path in found]
+    if len(files) > MAX_FOLDER_IMAGES:
+        raise InputError(f"synthetic.folder: {folder} holds over {MAX_FOLDER_IMAGES} images. Use fewer.")
+    images = np.stack([_read_sample(path, study.network.image_size) for path, _ in files])
+    return {"images": images, "labels": np.array([label for _, label in files], dtype=np.int64)}
+
+
+def _read_sample(path: Path, size: int) -> np.ndarray:
+    try:
+        with Image.open(path) as image:
+            if image.mode.startswith(("I", "F")):
+                raise OSError("it has more than 8 bits a pixel")
+            grey = ImageOps.exif_transpose(image).convert("L")
+            return np.asarray(grey.resize((size, size), Image.Resampling.BILINEAR))
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"synthetic.folder: cannot use {path}: {error}. Replace or remove it.") from None

@@ -1,0 +1,25 @@
+"""Arrays that the server has sent once, and names by digest after that."""
+
+from pathlib import Path
+
+from fedward.core import packing
+from fedward.core.faults import Fault, SiteFault
+
+
+class Received:
+    def __init__(self, site_dir: Path) -> None:
+        self._folder = site_dir / "received"
+
+    def digests(self) -> tuple[str, ...]:
+        return tuple(sorted(path.stem for path in self._folder.glob("*.arrays")))
+
+    def keep(self, arrays: packing.Arrays) -> None:
+        packing.save(self._folder / f"{packing.digest(arrays)}.arrays", packing.Stored(arrays=arrays))
+
+    def __getitem__(self, digest: str) -> packing.Arrays:
+        path = self._folder / f"{digest}.arrays"
+        stored = packing.load(path, packing.Stored)
+        if stored is None:
+            path.unlink(missing_ok=True)  # so that the server sends a damaged one again
+            raise SiteFault(Fault.NOT_STORED)
+        return stored.arrays

@@ -1,0 +1,139 @@
+"""Run every arm of a comparison over folds and seeds. Finished runs are kept, so it resumes and can be widened."""
+
+import itertools
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from fedward.core.comparison import PLAN, Cell, Plan
+from fedward.core.errors import InputError
+from fedward.core.presets import vary
+from fedward.core.progress import Progress, Report, StudyStopped
+from fedward.core.run_folder import RESULTS, is_completed, read_results
+from fedward.core.storage import read_json, write_json
+from fedward.core.study import CENTRALISED, StudyConfig
+from fedward.flare.job import check_site_names
+from fedward.report.comparison import write_comparison
+from fedward.study.arms import Trial, choose_arms, own_arm, trials_of
+from fedward.study.run import for_one_machine, own_folder, run_locally, run_prepared
+from fedward.study.sites import prepare_sites
+
+RunTrial = Callable[[Trial, Path, Report], None]
+
+
+@dataclass(frozen=True)
+class Grid:
+    arms: Sequence[str] = ()
+    folds: int = 3
+    seeds: int = 1
+    label_fractions: Sequence[float] = ()
+
+
+def compare_here(
+    study: StudyConfig,
+    given: Mapping[str, Path],
+    grid: Grid,
+    out: Path,
+    *,
+    via: str,
+    report: Report,
+    warn: Callable[[str], None],
+) -> None:
+    """The sites are prepared once, so all arms share their caches and generators."""
+    check_site_names(list(given))
+    out, study = out.resolve(), for_one_machine(study)
+    with own_folder(out, given):
+        trials = _plan(study, sorted(given), grid, out, one_machine=True)
+        folders = prepare_sites(given, study, out, report, warn)
+
+        def run_trial(trial: Trial, folder: Path, report: Report) -> None:
+            centralised = (trial.centralised, out / "sites" / CENTRALISED) if trial.centralised else None
+            locally = partial(run_locally, cache=out / "cache", centralised=centralised)
+            transport = locally if via == "local" or centralised else via
+            run_prepared(
+                trial.study, {s: folders[s] for s in trial.sites}, folder, via=transport, report=report
+            )
+
+        _run_all(study, trials, run_trial, out, report)
+
+
+def compare_remotely(
+    study: StudyConfig,
+    sites: Sequence[str],
+    grid: Grid,
+    out: Path,
+    *,
+    admin_kit: Path,
+    wait: float,
+    report: Report,
+) -> None:
+    from fedward.flare.kit_settings import read_kit_settings
+    from fedward.flare.submit import Submission
+
+    sites = sites or read_kit_settings(admin_kit).sites
+    if not sites:
+        raise InputError(f"{admin_kit} lists no sites. Name each with --site NAME.")
+    check_site_names(sites)
+
+    def run_trial(trial: Trial, folder: Path, report: Report) -> None:
+        done = read_results(folder) if is_completed(folder) else None
+        if not done or done["test"]["missed"] or done["study"]["name"] != trial.study.name:
+            Submission(trial.study, admin_kit, folder, report, trial.sites, wait).run()
+
+    with own_folder(out, {}):
+        _run_all(study, _plan(study, sorted(sites), grid, out, one_machine=False), run_trial, out, report)
+
+
+def _plan(
+    study: StudyConfig, sites: Sequence[str], grid: Grid, out: Path, *, one_machine: bool
+) -> dict[Cell, Trial]:
+    if study.evaluation.model:
+        raise InputError("A comparison trains its own models. Give a preset or a study file, not a model.")
+    if (out / PLAN).exists():
+        study.refuse(study.differences(Plan.model_validate(read_json(out / PLAN, format_version=1)).study))
+    elif (out / RESULTS).exists():
+        raise InputError(f"{out} holds a run's results, which would be replaced. Give another --out.")
+    study.check_sites(sites)
+    arms, trials = choose_arms(study, grid.arms, one_machine=one_machine), {}
+    fractions: Sequence[float | None] = sorted(set(grid.label_fractions)) or [None]
+    for labels, fold, seed in itertools.product(fractions, range(grid.folds), range(grid.seeds)):
+        fold, seed = (study.split.fold + fold) % 3, study.seed + seed
+        base = vary(
+            study,
+            [f"split.fold={fold}", f"seed={seed}", *[f"label_fraction={labels}"] * (labels is not None)],
+        )
+        place = f"fold{fold}-seed{seed}" + ("" if labels is None else f"-labels{labels:g}")
+        for arm in arms:
+            for trial in trials_of(arm, base, sites):
+                folder = f"runs/{place}/{trial.name}"
+                trials[
+                    Cell(arm=arm, labels=labels, fold=fold, seed=seed, folder=folder, scored=trial.scored)
+                ] = trial
+    return trials
+
+
+def _run_all(
+    study: StudyConfig, trials: dict[Cell, Trial], run_trial: RunTrial, out: Path, report: Report
+) -> None:
+    for done, (cell, trial) in enumerate(trials.items()):
+        stage, folder = (
+            f"Run {done + 1} of {len(trials)}: {cell.folder.removeprefix('runs/')}",
+            out / cell.folder,
+        )
+
+        def tell(progress: Progress, stage: str = stage) -> None:
+            report(progress.model_copy(update={"stage": stage, "detail": progress.stage}))
+
+        run_trial(trial, folder, tell)
+        if missed := read_results(folder)["test"]["missed"]:
+            raise StudyStopped(
+                "interrupted",
+                f"{', '.join(missed)} missed the test of {cell.folder}. Run the same command again.",
+            )
+        for bulky in ("stages", "checkpoints"):
+            shutil.rmtree(folder / bulky, ignore_errors=True)
+    plan = Plan(study=study, own_arm=own_arm(study), cells=tuple(trials))
+    write_json(out / PLAN, plan.model_dump(mode="json"))
+    write_comparison(out)

@@ -1,0 +1,109 @@
+"""Fit a translator from a site's images to the pool: a CycleGAN (Zhu et al., arXiv:1703.10593), or a histogram.
+
+Both see the same classes in the same shares on either side. Otherwise they would learn to add or remove disease
+(Cohen et al., arXiv:1805.08841).
+"""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fedward.core.harmonisation import HarmonisationConfig, TranslatorConfig
+from fedward.core.imageset import ImageSet
+from fedward.nets.resizing import resize
+from fedward.nets.translator import ToneTable, Translator
+from fedward.training import loop
+from fedward.training.lessons import Lessons
+
+
+def fit_translator(
+    own: ImageSet,
+    pool: ImageSet,
+    config: HarmonisationConfig,
+    *,
+    seed: int,
+    checkpoint: Path,
+    device: torch.device,
+) -> nn.Module:
+    labels = np.intersect1d(own.labels, pool.labels).tolist()
+    if config.method == "histogram":
+        return _match_histograms(own, pool, labels).to(device)
+    settings = config.translator
+    steps = min(settings.epochs * math.ceil(len(own) / settings.batch_size), settings.max_steps or 2**62)
+    torch.manual_seed(seed)
+    gan = CycleGan(Lessons(own, device), Lessons(pool, device), labels, settings, device)
+    loop.fit(gan, range(steps), total=steps, seed=seed, checkpoint=checkpoint)
+    return gan.networks["average"]
+
+
+def _match_histograms(own: ImageSet, pool: ImageSet, labels: list[int]) -> ToneTable:
+    """One table for the whole site. Matching each image alone would erase differences that disease makes."""
+
+    def quantiles(images: ImageSet) -> np.ndarray:
+        counts = [
+            sum(np.bincount(one.ravel(), minlength=256) for one in images.images[images.labels == k])
+            for k in labels
+        ]
+        shares = np.mean([count / np.sum(count) for count in counts], axis=0) + 1e-12
+        return shares.cumsum() - shares / 2
+
+    table = ToneTable()
+    table.levels.copy_(torch.from_numpy(np.interp(quantiles(own), quantiles(pool), np.arange(256) / 255)))
+    return table
+
+
+class CycleGan:
+    def __init__(
+        self, own: Lessons, pool: Lessons, labels: list[int], config: TranslatorConfig, device: torch.device
+    ) -> None:
+        from monai.networks.nets import PatchDiscriminator  # slow to import
+
+        self._sides, self._labels, self._config = (own, pool), labels, config
+        self._translators = nn.ModuleList(Translator(config) for _ in range(2))  # there, and back
+        depth, norm = min(config.image_size.bit_length() - 5, 3), ("GROUP", {"num_groups": 1})
+        self._critics = nn.ModuleList(
+            PatchDiscriminator(2, 2 * config.width, 1, num_layers_d=depth, norm=norm, bias=True)
+            for _ in range(2)
+        )
+        parts = {"translators": self._translators, "critics": self._critics, "average": Translator(config)}
+        self.networks = nn.ModuleDict(parts).to(device)
+        self.optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.Adam(networks.parameters(), betas=(0.5, 0.999), fused=True)
+            for networks in (self._translators, self._critics)
+        ]
+
+    def step(self, index: int, total: int) -> None:
+        config, (for_translators, for_critics) = self._config, self.optimisers
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = config.learning_rate * min(1, 2 * (1 - index / total))
+        labels = self._sides[0].balanced_labels(config.batch_size, self._labels)
+        real = [
+            resize(side.batch(labels, mirrored=False)[0] / 2 + 0.5, config.image_size) for side in self._sides
+        ]
+        made = [self._translators[side](real[side]) for side in (0, 1)]
+        losses = []
+        for side, other in ((0, 1), (1, 0)):
+            losses.append(self._miss(other, made[side], 1))
+            losses.append(
+                config.cycle_weight * functional.l1_loss(self._translators[other](made[side]), real[side])
+            )
+            if config.identity_weight:
+                unchanged = functional.l1_loss(self._translators[other](real[side]), real[side])
+                losses.append(config.identity_weight * unchanged)
+        torch.stack(losses).sum().backward(inputs=list(self._translators.parameters()))
+        for_translators.step()
+        misses = [
+            self._miss(side, real[side], 1) + self._miss(side, made[1 - side].detach(), 0) for side in (0, 1)
+        ]
+        torch.stack(misses).mean().backward()
+        for_critics.step()
+        self.networks.zero_grad()
+        loop.follow(self.networks["average"], self._translators[0], index)
+
+    def _miss(self, side: int, images: Tensor, wanted: int) -> Tensor:
+        """The least-squares loss of that side's critic against "real" (1) or "made" (0)."""
+        return (self._critics[side](images * 2 - 1)[-1] - wanted).square().mean()
