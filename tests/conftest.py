@@ -1,9 +1,14 @@
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
+from fedward.cli.main import main
+from fedward.server.workflow import run_study
+from fedward.study.local import LocalFederation
 from fedward.study.run import run
 from support.studies import SITES, make_exports, make_site, tiny_study
 
@@ -32,6 +37,13 @@ def _checked_sites(tmp_path_factory, exports):
     folder = tmp_path_factory.mktemp("sites")
     for name, export in exports.items():
         make_site(folder / name, export)
+    # Leave the tiny study's screened samples in place, or every test would spend seconds on them.
+    folders = {name: folder / name for name in exports}
+    run_study(tiny_study("rounds=1"), LocalFederation(folders), tmp_path_factory.mktemp("warm"), report=id)
+    for name in exports:
+        shutil.rmtree(folder / name / "received")
+        for path in (folder / name).glob("ledger*"):
+            path.unlink()
     return folder
 
 
@@ -56,3 +68,43 @@ def unbroken(tmp_path_factory, _checked_sites):
         warn=id,
     )
     return folder / "out"
+
+
+@pytest.fixture(scope="session")
+def harmonised(tmp_path_factory, _checked_sites):
+    """The same with harmonisation to site-1, where no translator is turned down. Its sites are beside it."""
+    folder = tmp_path_factory.mktemp("harmonised")
+    shutil.copytree(_checked_sites, folder / "sites")
+    changes = ["method=cyclegan", "target=site-1", "max_auc_drop=1", "translator.max_steps=30"]
+    study = tiny_study(*(f"harmonisation.{change}" for change in changes))
+    run(study, {n: folder / "sites" / n for n in SITES}, folder / "out", via="local", report=id, warn=id)
+    return folder / "out"
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run a command in this process, and return its exit status and all that it said."""
+
+    def call(*words):
+        monkeypatch.setattr(sys, "argv", ["fedward", *map(str, words)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture(scope="module")
+def browse():
+    """Open a file in Chromium."""
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+        def open_page(path, width=1200):
+            page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
+            page.goto(path.as_uri())
+            return page
+
+        yield open_page

@@ -1,21 +1,8 @@
 import shutil
-import sys
 
 import pytest
 
-from fedward.cli.main import main
 from support.studies import outcome_of, results_of, set_options, site_options
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    def call(*words):
-        monkeypatch.setattr(sys, "argv", ["fedward", *map(str, words)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, "".join(capsys.readouterr())
-
-    return call
 
 
 @pytest.fixture
@@ -84,6 +71,8 @@ def test_a_site_with_one_class_is_named_with_the_remedy(run, exports, tmp_path):
         (["network.backbone=resnet9000"], "timm has no model 'resnet9000'"),
         (["network.backbone=vgg11", "network.image_size=16"], "cannot take images of 16 px"),
         (["synthetic.source=folder", "synthetic.folder=nowhere"], "fedward generate"),
+        (["evaluation.only=site-9"], "evaluation.only names site-9"),
+        (["label_fraction=20"], "label_fraction"),
         (["federation.quorum=7"], "with only 3 sites"),
     ],
 )

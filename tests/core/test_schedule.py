@@ -11,7 +11,9 @@ PAPER = load_study("breast-ultrasound-paper")
 @pytest.mark.parametrize(("round_index", "rate"), [(0, 1e-3), (29, 1e-3), (30, 1e-4), (60, 1e-5), (99, 1e-6)])
 def test_the_papers_rates_fall_tenfold_every_thirty_rounds(round_index, rate):
     assert site_rates(PAPER, round_index, 70) == pytest.approx([rate] * 3)  # batches of 32, 32 and 6
-    assert server_rates(PAPER, round_index) == pytest.approx([rate / 10] * 5)  # 160 images
+    assert server_rates(PAPER, round_index, PAPER.synthetic.step_images) == pytest.approx(
+        [rate / 10] * 5
+    )  # 160 images
 
 
 @pytest.mark.parametrize(("position", "factor"), [(0, 0), (1, 0.5), (2, 1), (6, 0.5), (10, 0)])

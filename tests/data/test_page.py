@@ -1,9 +1,6 @@
-import shutil
-
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from playwright.sync_api import sync_playwright
 
 from data.exports import class_folders, prepare, save, speckle
 
@@ -11,9 +8,7 @@ MARKUP = '<img src=x onerror="document.title=1">'
 
 
 @pytest.fixture(scope="module")
-def page(tmp_path_factory):
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
+def page(tmp_path_factory, browse):
     folder = tmp_path_factory.mktemp("page")
     data = class_folders(folder / "data")
     named = Image.fromarray(speckle(50, (256, 256)))
@@ -26,10 +21,7 @@ def page(tmp_path_factory):
     rows = [f"{path.stem},{path.parent.name}" for path in data.glob("*/*.png") if "mask" not in path.name]
     (data / "labels.csv").write_text("\n".join(["file,label", "<b>gone</b>,benign", *rows]))
     prepare(folder / "site", data)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.goto((folder / "site/check.html").as_uri())
-        yield page
+    return browse(folder / "site/check.html")
 
 
 def test_every_file_and_row_is_accounted_for(page):

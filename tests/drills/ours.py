@@ -22,7 +22,7 @@ def replay(results, site_folders, folder):
 
     def meddle(site, request, reply):
         record = results["rounds"][len(federation.sent("train")) - 1]
-        away = {"train": record["missed_training"], "evaluate": record["missed_validation"]}.get(
+        away = {"train": record["missed_training"], "validate": record["missed_validation"]}.get(
             request.kind, ()
         )
         return failure(Fault.ABSENT) if site in away else reply

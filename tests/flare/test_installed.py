@@ -11,6 +11,7 @@ from drills.deployment import ADMIN, wait_until
 from fedward.flare.poc import free_port, loopback_project
 from fedward.flare.processes import guarded, marked
 from fedward.flare.provision import BUILDERS
+from fedward.site import ledger
 from support.environments import ROOT, environment_without_fedward, shell_blocks
 from support.studies import SITES, fedward, outcome_of, results_of, set_options
 
@@ -44,7 +45,21 @@ def test_the_deployment_guides_commands_lead_to_a_model(machine, exports):
     for block in shell_blocks("docs/deployment.md"):
         # Two cuts for time: gigabytes of dependencies are borrowed, and the study is a tiny one.
         block = block.replace("pip wheel", "pip wheel --no-deps")
-        shell(block.replace("--out run", " ".join(["--out run", *set_options()])))
+        if "fedward submit" not in block:
+            shell(block)
+            continue
+        shell(block.replace("--out run", " ".join(["--out run", *set_options()])) + "touch done", wait=False)
+        wait_until(
+            lambda: "images (waiting for site-1, site-2, site-3)" in processes.log.read_text(), "the wait"
+        )
+        for name in SITES:
+            site = folder / "kits" / name / "site"
+            assert not any(entry.images for entry in ledger.read(site).entries)
+            listed = fedward("site", "approve", site, check=True).stdout
+            fedward(*listed.partition("Then: fedward")[2].split(), "--except", "1", check=True)
+        wait_until((folder / "done").exists, "the study's end")
+    for share in results_of(folder / "run")["synthetic"]["sites"].values():
+        assert share["released"] == share["generated"] - share["copies"] - 1
     assert tuple(results_of(folder / "run")["test"]["sites"]) == SITES
     wait_until(lambda: not marked(processes.mark), "the shutdown", 90)
 

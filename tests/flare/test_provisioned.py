@@ -15,6 +15,7 @@ from drills.deployment import ADMIN, Deployment, wait_until
 from drills.injection.drill_fault import PLANTED
 from fedward.flare.processes import flare_environment
 from fedward.flare.provision import provision
+from fedward.site import ledger
 from support.environments import ROOT, environment_without_fedward
 from support.studies import SITES, fedward, make_site, results_of, set_options
 
@@ -60,6 +61,7 @@ def test_a_committed_job_goes_through_the_console_and_no_patient_name_reaches_th
         tmp_path / "d", {**sites, "site-3": make_site(tmp_path / "planted", export)}
     ) as deployment:
         deployment.inject("raise")
+        (deployment.folder / "wiretap").mkdir()
         # A copy, because the console writes signatures into the folder.
         folder = shutil.copytree(ROOT / "jobs" / "breast-ultrasound-quick", tmp_path / "job")
         said = deployment.console(f"submit_job {folder}")
@@ -72,6 +74,10 @@ def test_a_committed_job_goes_through_the_console_and_no_patient_name_reaches_th
     assert results["test"]["mean_auc"] > 0.75
     assert (delivery / "model" / "weights.safetensors").exists()
     assert "met an error" in results["rounds"][1]["missed_training"]["site-3"]
+    assert (delivery / "report.html").exists()
+    for name in SITES:
+        recorded = [f"{e.sha256} {e.bytes}" for e in ledger.read(deployment.kits / name / "site").entries]
+        assert (deployment.folder / "wiretap" / name).read_text().splitlines() == recorded
     for name in ("site.log", "cohort.csv"):
         assert PLANTED in (deployment.kits / "site-3" / "site" / name).read_text()
     assert PLANTED not in deployment.log("localhost")
@@ -110,6 +116,19 @@ def test_strangers_shipped_code_and_shell_commands_are_refused(sites, tmp_path):
         assert deployment.log("site-2").count("Successfully registered") == 1  # before the swap
 
 
+def compare_and_evaluate(deployment, model):
+    kit, out = ["--admin-kit", deployment.kits / ADMIN], deployment.folder
+    arms = ["--arms", "fedprox", "--folds", "1", *set_options("rounds=1")]
+    done = fedward("compare", "breast-ultrasound", *kit, "--out", out / "compared", *arms)
+    assert done.returncode == 0, done.stderr
+    assert tuple(results_of(out / "compared")["arms"][0]["sites"]) == SITES
+    done = fedward("submit", model, *kit, "--out", out / "tested", "--site", "site-2")
+    assert done.returncode == 0, done.stderr
+    assert results_of(out / "tested")["test"]["sites"] == {
+        "site-2": results_of(model.parent)["test"]["sites"]["site-2"]
+    }
+
+
 def test_a_job_for_all_sites_goes_through_the_nvflare_command(sites, tmp_path):
     with Deployment(tmp_path / "d", sites) as deployment:
 
@@ -129,6 +148,7 @@ def test_a_job_for_all_sites_goes_through_the_nvflare_command(sites, tmp_path):
 
         assert deployment.submit(*set_options("seed=1")).wait(180) == 2
         assert "seed was 0, now 1" in deployment.log(ADMIN)
+        compare_and_evaluate(deployment, delivery / "model")
         # The finished study is handed over again, even with most sites gone.
         deployment.kill("site-2")
         deployment.kill("site-3")

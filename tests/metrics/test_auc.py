@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from fedward.metrics.auc import auc, auc_interval
+from fedward.metrics.auc import auc
 
 
 def two_classes(scores):
@@ -18,17 +18,6 @@ def test_auc_is_the_share_of_pairs_in_the_right_order():
 def test_auc_of_one_class_is_undefined():
     labels, probabilities = np.array([1, 1]), two_classes([0.2, 0.9])
     assert auc(labels, probabilities) is None
-    assert auc_interval(labels, probabilities, np.arange(2), seed=0) is None
-
-
-def test_more_images_of_the_same_patients_do_not_narrow_the_interval():
-    random = np.random.default_rng(0)
-    labels, groups = np.arange(40) % 2, np.arange(40)
-    probabilities = two_classes(0.3 * labels + 0.7 * random.random(40))
-    once = auc_interval(labels, probabilities, groups, seed=0)
-    fivefold = auc_interval(*(np.repeat(a, 5, axis=0) for a in (labels, probabilities, groups)), seed=0)
-    assert once[0] < auc(labels, probabilities) < once[1]
-    assert fivefold == pytest.approx(once)
 
 
 @given(st.integers(0, 10**6), st.integers(2, 4))

@@ -13,21 +13,15 @@ from fedward.core.packing import digest
 from fedward.core.progress import StudyStopped
 from fedward.server import model as server_model
 from fedward.server.aggregate import aggregate
-from fedward.server.workflow import run_study
-from support.federations import Tapped
+from support.federations import Tapped, run, run_until
 from support.studies import SITES, make_exports, make_site, outcome_of, results_of, tiny_study
-
-
-def run(study, federation, out):
-    run_study(study, federation, out, report=lambda progress: None)
-    return results_of(out)
 
 
 def test_sites_receive_the_weights_as_they_are_after_the_servers_step(sites, tmp_path, monkeypatch):
     steps, step = [], server_model.ServerModel.synthetic_step
 
-    def watched(self, weights, round_index):
-        after, count = step(self, weights, round_index)
+    def watched(self, weights, *rest):
+        after, count = step(self, weights, *rest)
         steps.append((digest(weights), digest(after)))
         return after, count
 
@@ -45,7 +39,7 @@ def test_sites_receive_the_weights_as_they_are_after_the_servers_step(sites, tmp
 def test_frozen_weights_travel_once_and_the_pool_stays_at_the_server(sites, tmp_path):
     federation = Tapped(sites)
     run(tiny_study(), federation, tmp_path / "out")
-    (frozen,) = federation.sent("store")
+    _, frozen = federation.sent("store")  # the first is the screening network
     assert frozen.arrays and all(not frozen.arrays.keys() & r.arrays.keys() for r in federation.sent("train"))
     assert "images" not in frozen.arrays
 
@@ -60,9 +54,8 @@ def test_the_best_validated_round_is_tested_and_saved_even_if_it_is_the_last(sit
 
         federation.meddle = meddle
         assert run(tiny_study(), federation, tmp_path / str(best))["best_round"] == best
-        *validated, tested = federation.sent("evaluate")
+        validated, (tested,) = federation.sent("validate"), federation.sent("evaluate")
         saved = safetensors.numpy.load_file(tmp_path / str(best) / "model" / "weights.safetensors")
-        assert tested.split == "test"
         assert digest(tested.arrays) == digest(validated[best - 1].arrays)
         assert digest(tested.arrays) == digest({name: saved[name] for name in tested.arrays})
 
@@ -80,6 +73,8 @@ def test_metrics_reach_tensorboard(unbroken):
         ["synthetic.site_share=0.3"],
         ["synthetic.source=none"],
         ["synthetic.generator.conditioning=none"],
+        ["synthetic.generator.kind=dcgan", "synthetic.screen.min_variety=0"],
+        ["label_fraction={site-1: 0.5}"],
         ["strategy.aggregate=median"],
         ["strategy.server_optimiser=fedadam"],
         ["network.train_blocks=0", "training.augment=none", "synthetic.site_share=0.3"],
@@ -140,7 +135,7 @@ def test_without_a_quorum_the_study_fails_and_leaves_no_model(sites, tmp_path):
 
 def test_a_site_that_missed_the_test_is_named_and_added_when_it_is_back(sites, tmp_path, unbroken):
     def meddle(site, request, reply):
-        return failure(Fault.ABSENT) if (site, getattr(request, "split", "")) == ("site-2", "test") else reply
+        return failure(Fault.ABSENT) if (site, request.kind) == ("site-2", "evaluate") else reply
 
     assert list(run(tiny_study(), Tapped(sites, meddle), tmp_path / "out")["test"]["missed"]) == ["site-2"]
     run(tiny_study(), Tapped(sites), tmp_path / "out")
@@ -163,44 +158,27 @@ def test_an_absurd_size_is_refused_before_round_one(sites, tmp_path):
         run(tiny_study(), Tapped(sites, meddle), tmp_path / "out")
 
 
-class Killed(BaseException):
-    pass
-
-
-def run_until(kill_at, study, sites, out):
-    federation = Tapped(sites)
-
-    def meddle(site, request, reply):
-        if len(federation.requests) == kill_at:
-            raise Killed
-        return reply
-
-    federation.meddle = meddle
-    with pytest.raises(Killed):
-        run(study, federation, out)
-
-
-# Ten requests: check, generate, store, three rounds of two, and the test.
-@pytest.mark.parametrize("kill_at", range(1, 11))
+# Twelve requests: check, store, generate, store, three rounds of two, calibration and the test.
+@pytest.mark.parametrize("kill_at", range(1, 13))
 def test_killed_at_any_request_a_study_resumes_to_the_same_weights(sites, tmp_path, unbroken, kill_at):
     run_until(kill_at, tiny_study(), sites, tmp_path / "out")
     resumed = Tapped(sites)
     run(tiny_study(), resumed, tmp_path / "out")
     assert outcome_of(tmp_path / "out") == outcome_of(unbroken)
-    assert len(resumed.sent("train")) == 3 - max(0, (kill_at - 4) // 2)
+    assert len(resumed.sent("train")) == 3 - max(0, (kill_at - 5) // 2)
 
 
 def test_the_server_optimiser_and_cached_features_resume_too(sites, tmp_path):
     study = tiny_study("strategy.server_optimiser=fedadam", "network.train_blocks=0", "training.augment=none")
     run(study, Tapped(sites), tmp_path / "whole")
-    run_until(7, study, sites, tmp_path / "out")
+    run_until(8, study, sites, tmp_path / "out")
     run(study, Tapped(sites), tmp_path / "out")
     assert outcome_of(tmp_path / "out") == outcome_of(tmp_path / "whole")
 
 
 @pytest.mark.parametrize(("pattern", "rounds_left"), [("checkpoints/round-*2.*", 2), ("stages/*", 1)])
 def test_a_half_written_checkpoint_costs_at_most_a_round(sites, tmp_path, unbroken, pattern, rounds_left):
-    run_until(8, tiny_study(), sites, tmp_path / "out")
+    run_until(9, tiny_study(), sites, tmp_path / "out")
     for path in (tmp_path / "out").glob(pattern):
         path.write_bytes(path.read_bytes()[:5000])
     resumed = Tapped(sites)

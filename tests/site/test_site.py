@@ -1,41 +1,56 @@
 import hashlib
-import json
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from fedward.core.faults import Fault
-from fedward.core.messages import Check, Generate, failure, read_reply
-from fedward.core.packing import pack
+from fedward.core.faults import Fault, Reason
+from fedward.core.messages import Check, Generate, Store, TrainGenerator, failure
+from fedward.core.packing import digest, pack
 from fedward.data.dataset import SiteData, open_site_data
-from fedward.server.workflow import run_study
+from fedward.server.model import feature_weights
 from fedward.site import ledger, synthesis
 from fedward.site.site import Site
 from fedward.site.work import StudyWork
-from support.federations import Tapped
-from support.studies import make_site, tiny_study
+from support import federations
+from support.federations import Tapped, run
+from support.studies import change_site, make_site, tiny_study
 
-GENERATE = Generate(study=tiny_study(), per_class={"a": 5})
+FEATURES = feature_weights(tiny_study()).arrays
+GENERATE = Generate(study=tiny_study(), features=digest(FEATURES), per_class={"a": 5})
 
 
 def ask(folder, request):
-    return read_reply(Site("a", folder).handle(pack(request)))
-
-
-def entries(folder):
-    return [json.loads(line) for line in (folder / "ledger.jsonl").read_text().splitlines()]
+    federations.ask(Site("a", folder), Store(study=tiny_study(), arrays=FEATURES))
+    return federations.ask(Site("a", folder), request)
 
 
 def test_the_gate_holds_even_if_the_server_skips_the_check(exports, tmp_path):
     folder = make_site(tmp_path, exports["site-1"], allow=["classifier_weights", "metrics"])
     assert ask(folder, GENERATE) == failure(Fault.REFUSES_SYNTHETIC_IMAGES)
-    assert not (folder / "ledger.jsonl").exists()
+    assert [entry.kind for entry in ledger.read(folder).entries] == ["status", "failure"]
+
+
+def test_generator_weights_stay_by_default(sites):
+    refusal = failure(Fault.REFUSES_GENERATOR_WEIGHTS)
+    assert ask(sites["site-1"], Check(study=tiny_study("synthetic.source=federated"))) == refusal
+    assert ask(sites["site-1"], TrainGenerator(study=tiny_study(), round=0)) == refusal
+
+
+def test_a_release_that_is_withdrawn_during_the_work_stays(sites, monkeypatch):
+    sample = synthesis.Generator.sample
+
+    def withdraw(self, label, count):
+        change_site(sites["site-1"], release={"allow": ["metrics"]})
+        return sample(self, label, count)
+
+    monkeypatch.setattr(synthesis.Generator, "sample", withdraw)
+    assert ask(sites["site-1"], GENERATE) == failure(Fault.REFUSES_SYNTHETIC_IMAGES)
 
 
 def test_nothing_is_released_for_too_few_patients(exports, tmp_path):
-    assert ask(make_site(tmp_path, exports["site-1"], min_patients=99), GENERATE) == failure(
+    assert ask(make_site(tmp_path, exports["site-1"], min_patients=20), GENERATE) == failure(
         Fault.TOO_FEW_PATIENTS
     )
 
@@ -76,7 +91,7 @@ def test_an_image_with_a_burned_in_name_never_reaches_a_generator(exports, tmp_p
     def with_banner(images):
         return int((images.images[:, 0].max(axis=1) < 60).sum())
 
-    taught = synthesis.generator_images([data], study.synthetic.generator)
+    taught = synthesis.generator_images(data, study, min_patients=1)
     assert with_banner(data.images("train", size=32)) > 0
     assert (with_banner(taught), len(taught) > 0) == (0, True)
 
@@ -84,34 +99,41 @@ def test_an_image_with_a_burned_in_name_never_reaches_a_generator(exports, tmp_p
 def test_a_class_with_too_few_patients_gets_no_generator(exports, tmp_path):
     # The training split has nine benign and six malignant patients.
     samples = ask(make_site(tmp_path, exports["site-1"], min_patients=8), GENERATE)
-    assert (samples.generated, set(samples.arrays["labels"])) == (5, {0})
+    assert (samples.screening.withheld, set(samples.arrays["labels"])) == ({1: Reason.FEW_PATIENTS}, {0})
 
 
-def test_a_generator_that_copies_releases_nothing(sites, monkeypatch):
-    study = tiny_study()
+@pytest.mark.parametrize("reason", [Reason.COPIES, Reason.COLLAPSED, Reason.UNLIKE])
+def test_a_bad_generator_releases_nothing_and_says_why(sites, monkeypatch, reason):
+    study = tiny_study(*["synthetic.screen.max_distance=0.001"] * (reason == Reason.UNLIKE))
     real = open_site_data(sites["site-1"], classes=study.classes, split=study.split).images("train", size=32)
-    monkeypatch.setattr(synthesis.Dcgan, "sample", lambda self, count: np.flip(real.images[:count], 2).copy())
-    samples = ask(sites["site-1"], GENERATE)
-    assert (samples.generated, len(samples.arrays["images"])) == (10, 0)
+    noise = np.random.default_rng(0).integers(0, 256, (5, 32, 32), np.uint8)
+    drawn = {
+        Reason.COPIES: np.concatenate([np.flip(real.images[:3], 2), noise[:2]]),
+        Reason.COLLAPSED: noise[[0] * 5],
+        Reason.UNLIKE: noise,
+    }
+    monkeypatch.setattr(synthesis.Generator, "sample", lambda self, label, count: drawn[reason])
+    samples = ask(sites["site-1"], GENERATE.model_copy(update={"study": study}))
+    assert (samples.screening.withheld, len(samples.arrays["images"])) == ({0: reason, 1: reason}, 0)
 
 
-def test_a_whole_study_is_in_the_ledger_and_names_no_file_or_patient(sites, tmp_path):
-    federation = Tapped(sites)
-    run_study(tiny_study(), federation, tmp_path / "out", report=id)
-    sent = [hashlib.sha256(pack(replies["site-1"])).hexdigest() for replies in federation.replies]
-    assert [entry["sha256"] for entry in entries(sites["site-1"])] == sent
-    assert b"phantom" not in federation.all_bytes()
-
-
-def test_the_ledger_is_a_chain_that_survives_a_torn_entry(tmp_path):
-    ledger.record(tmp_path, study="s", kind="update", blob=b"one")
-    first = (tmp_path / "ledger.jsonl").read_bytes()
-    (tmp_path / "ledger.jsonl").write_bytes(first + b'{"format_ver')
-    ledger.record(tmp_path, study="s", kind="scores", blob=b"two")
-    assert [entry["previous"] for entry in entries(tmp_path)] == [
-        None,
-        hashlib.sha256(first.strip()).hexdigest(),
-    ]
+def test_every_byte_of_a_whole_study_is_in_the_ledger_and_names_no_file_or_patient(
+    sites, tmp_path, monkeypatch
+):
+    left, handle = [], Site.handle
+    monkeypatch.setattr(
+        Site, "handle", lambda self, blob: left.append((self.name, handle(self, blob))) or left[-1][1]
+    )
+    run(
+        tiny_study("harmonisation.method=histogram", "synthetic.amount=validated"),
+        Tapped(sites),
+        tmp_path / "out",
+    )
+    for name, folder in sites.items():
+        account = ledger.read(folder)
+        sent = [(hashlib.sha256(blob).hexdigest(), len(blob)) for site, blob in left if site == name]
+        assert ([(entry.sha256, entry.bytes) for entry in account.entries], account.problems) == (sent, [])
+    assert not any(b"phantom" in blob for _, blob in left)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,10 @@
+import pytest
+
+from fedward.core.messages import read_reply
 from fedward.core.packing import pack
+from fedward.server.workflow import run_study
 from fedward.study.local import LocalFederation
+from support.studies import results_of
 
 
 class Tapped(LocalFederation):
@@ -21,3 +26,29 @@ class Tapped(LocalFederation):
 
     def all_bytes(self):
         return b"".join(pack(reply) for replies in self.replies for reply in replies.values())
+
+
+def ask(site, request):
+    return read_reply(site.handle(pack(request)))
+
+
+def run(study, federation, out, report=id):
+    run_study(study, federation, out, report=report)
+    return results_of(out)
+
+
+class Killed(BaseException):
+    pass
+
+
+def run_until(kill_at, study, sites, out):
+    federation = Tapped(sites)
+
+    def meddle(site, request, reply):
+        if len(federation.requests) == kill_at:
+            raise Killed
+        return reply
+
+    federation.meddle = meddle
+    with pytest.raises(Killed):
+        run(study, federation, out)

@@ -1,8 +1,10 @@
+import csv
 import json
 import subprocess
 import sys
 
 import safetensors.numpy
+import yaml
 
 from fedward.core.packing import digest
 from fedward.core.presets import load_study
@@ -59,6 +61,19 @@ def make_site(folder, export, **policy):
     init_site(folder, export, classes=["benign", "malignant"], release=release)
     check_site(folder)
     return folder
+
+
+def change_site(folder, **sections):
+    content = yaml.safe_load((folder / "site.yaml").read_text())
+    for name, values in sections.items():
+        content[name] = {**content.get(name, {}), **values}
+    (folder / "site.yaml").write_text(yaml.safe_dump(content))
+    return folder
+
+
+def rows_of(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def command(*words):

@@ -67,12 +67,12 @@ def test_masks_teach_the_head_where_the_lesion_is():
 def test_cached_features_predict_as_the_whole_network_does():
     model, examples, _ = trained(tiny_study("network.train_blocks=0", "training.augment=none"), phantoms(16))
     direct = model.eval()(examples.pictures(torch.arange(16))[:, :1]).softmax(1).detach().numpy()
-    np.testing.assert_allclose(predict(model, examples, mirror=False), direct, atol=1e-3)
+    np.testing.assert_allclose(predict(model, examples), direct, atol=1e-3)
 
 
 def test_a_mixed_epoch_has_each_real_image_once_and_the_set_share_of_the_pool():
     study = tiny_study("synthetic.site_share=0.25")
-    own, pool = Examples(phantoms(12), None), Examples(phantoms(6), None)
+    own, pool = (Examples(phantoms(count), Classifier(study.network, 2)) for count in (12, 6))
     batches = list(site_batches(own, pool, study))
     assert sorted(row for batch in batches for row in batch[0][1].tolist()) == list(range(12))
     assert sum(len(batch[1][1]) for batch in batches) == 4

@@ -16,17 +16,17 @@ class TranslatorConfig(Settings):
     width: int = Field(8, ge=2, le=128)
     blocks: int = Field(1, ge=0, le=12)
     epochs: PositiveInt = 100
-    max_steps: PositiveInt | None = 400
+    max_steps: PositiveInt | None = 250
     batch_size: int = Field(8, ge=2)
     learning_rate: PositiveFloat = 1e-3
-    cycle_weight: float = Field(10.0, ge=0)
+    cycle_weight: float = Field(2.0, ge=0)
     identity_weight: float = Field(0.0, ge=0)
 
 
 class HarmonisationConfig(Settings):
     method: Method = "none"
     target: Name | None = None
-    min_structure: Share = 0.8
+    min_structure: Share = 0.7
     max_auc_drop: Share = 0.02
     translator: TranslatorConfig = TranslatorConfig()
 

@@ -9,7 +9,7 @@ from fedward.core import packing
 from fedward.core.harmonisation import HarmonisationConfig, Translation, TranslatorConfig
 from fedward.nets.resizing import resize
 
-KNOTS = 8
+KNOTS = 16
 
 
 class Residual(nn.Sequential):
@@ -25,11 +25,11 @@ def _convolve(inputs: int, outputs: int, *, stride: int = 1) -> list[nn.Module]:
 class Translator(nn.Module):
     """CycleGAN's residual generator, which here draws a tone curve for each place and applies it to the image.
 
-    It starts as the identity, and works at any size. With `tones`, the curves change slowly across the image, so
+    It starts as the tone table `start`, and works at any size. With `tones`, the curves change slowly across the image, so
     no lesion can be painted in or out. With `pixels` each pixel has its own, and any change is possible.
     """
 
-    def __init__(self, config: TranslatorConfig) -> None:
+    def __init__(self, config: TranslatorConfig, start: "ToneTable | None" = None) -> None:
         super().__init__()
         self.size, width = config.image_size, config.width
         layers = [*_convolve(1, 2 * width, stride=2), *_convolve(2 * width, 4 * width, stride=2)]
@@ -43,7 +43,8 @@ class Translator(nn.Module):
             layers.append(nn.AvgPool2d(self.size // 16))
             last = nn.Conv2d(4 * width, KNOTS, 1)
         nn.init.zeros_(last.weight)
-        nn.init.zeros_(last.get_parameter("bias"))
+        knots = torch.linspace(0, 1, KNOTS)
+        last.bias = nn.Parameter((start or ToneTable())(knots) - knots)
         self.curves = nn.Sequential(*layers, last)
         # What one scanner does to all its images, whatever they show.
         self.shading = nn.Parameter(torch.zeros(1, 1, 6, 6))

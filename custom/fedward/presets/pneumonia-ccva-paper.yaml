@@ -43,4 +43,5 @@ harmonisation:
     max_steps: null
     batch_size: 4
     learning_rate: 2.0e-4
+    cycle_weight: 10
     identity_weight: 5

@@ -12,7 +12,7 @@ from fedward.privacy.likeness import Likeness, thumbnails
 # The share of real images that are less like any other patient's than the threshold.
 QUANTILE = 0.95
 # One patient may go by two names, which would lift that quantile. So the threshold is also held within this
-# many robust standard deviations of the median, and between these bounds.
+# many standard deviations of the median, as the lower half shows them, and between these bounds.
 DEVIATIONS = 3.0
 LOWEST, HIGHEST = 0.45, 0.75
 # The paper's criterion: of the usual pixel distance to the nearest other patient, an image must keep this share.
@@ -38,7 +38,7 @@ class CopyTest:
         rows = named[np.linspace(0, len(named) - 1, min(len(named), CALIBRATION_IMAGES)).astype(np.int64)]
         others = torch.from_numpy((patients[rows, None] != patients) & (patients != UNKNOWN_PATIENT))
         scores = self._likeness.nearest(self._real[rows], others)[0]
-        spread = 1.4826 * (scores - scores.median()).abs().median()
+        spread = (scores.median() - scores.quantile(0.25)) / 0.6745
         usual = min(scores.quantile(QUANTILE).item(), (scores.median() + DEVIATIONS * spread).item())
         self.threshold = float(np.clip(usual, LOWEST, HIGHEST))
         apart = _distances(self._real[rows], self._real).masked_fill(~others, torch.inf).amin(dim=1)

@@ -35,7 +35,7 @@ def fit_translator(
     settings = config.translator
     steps = min(settings.epochs * math.ceil(len(own) / settings.batch_size), settings.max_steps or 2**62)
     torch.manual_seed(seed)
-    gan = CycleGan(Lessons(own, device), Lessons(pool, device), labels, settings, device)
+    gan = CycleGan(own, pool, labels, settings, device)
     loop.fit(gan, range(steps), total=steps, seed=seed, checkpoint=checkpoint)
     return gan.networks["average"]
 
@@ -58,12 +58,19 @@ def _match_histograms(own: ImageSet, pool: ImageSet, labels: list[int]) -> ToneT
 
 class CycleGan:
     def __init__(
-        self, own: Lessons, pool: Lessons, labels: list[int], config: TranslatorConfig, device: torch.device
+        self, own: ImageSet, pool: ImageSet, labels: list[int], config: TranslatorConfig, device: torch.device
     ) -> None:
         from monai.networks.nets import PatchDiscriminator  # slow to import
 
-        self._sides, self._labels, self._config = (own, pool), labels, config
-        self._translators = nn.ModuleList(Translator(config) for _ in range(2))  # there, and back
+        self._sides, self._labels, self._config = (
+            (Lessons(own, device), Lessons(pool, device)),
+            labels,
+            config,
+        )
+        # There, and back. From the identity, the cycle loss would hold both where they are.
+        self._translators = nn.ModuleList(
+            Translator(config, _match_histograms(*sides, labels)) for sides in ((own, pool), (pool, own))
+        )
         depth, norm = min(config.image_size.bit_length() - 5, 3), ("GROUP", {"num_groups": 1})
         self._critics = nn.ModuleList(
             PatchDiscriminator(2, 2 * config.width, 1, num_layers_d=depth, norm=norm, bias=True)

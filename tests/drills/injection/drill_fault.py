@@ -1,5 +1,6 @@
 """What a drill does to site-3's training in its second round. Both fedward and stock FedAvg get this code."""
 
+import hashlib
 import os
 import time
 from pathlib import Path
@@ -38,3 +39,22 @@ def spoil(site, round_index, weights, count):
     if fault == "claim":
         weights[name], count = weights[name] + 50, 10**9
     return weights, count
+
+
+def wiretap():
+    """Note all that the executor hands to FLARE, if the drill has made a folder for that."""
+    folder = Path(os.environ["DRILL_FOLDER"]) / "wiretap"
+    if not folder.is_dir():
+        return
+    from fedward.flare.executor import SiteExecutor
+
+    execute = SiteExecutor.execute
+
+    def tapped(self, task_name, shareable, fl_ctx, abort_signal):
+        result = execute(self, task_name, shareable, fl_ctx, abort_signal)
+        with (folder / fl_ctx.get_identity_name()).open("a") as tap:
+            for value in filter(None, result.values()):
+                print(hashlib.sha256(value).hexdigest(), len(value), file=tap)
+        return result
+
+    SiteExecutor.execute = tapped

@@ -9,9 +9,14 @@ if "fedward.site.worker" in sys.orig_argv:
 
     honest = StudyWork.train
 
-    def train(self, request):
-        update = honest(self, request)
+    def train(self, request, **options):
+        update = honest(self, request, **options)
         arrays, count = spoil(self.name, request.round, update.arrays, update.image_count)
         return update.model_copy(update={"arrays": arrays, "image_count": count})
 
     StudyWork.train = train
+
+if "nvflare.private.fed.app.client.worker_process" in sys.orig_argv:
+    from drill_fault import wiretap
+
+    wiretap()

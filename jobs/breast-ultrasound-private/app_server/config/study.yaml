@@ -69,7 +69,7 @@ synthetic:
 harmonisation:
   method: none
   target: null
-  min_structure: 0.8
+  min_structure: 0.7
   max_auc_drop: 0.02
   translator:
     changes: tones
@@ -77,10 +77,10 @@ harmonisation:
     width: 8
     blocks: 1
     epochs: 100
-    max_steps: 400
+    max_steps: 250
     batch_size: 8
     learning_rate: 0.001
-    cycle_weight: 10.0
+    cycle_weight: 2.0
     identity_weight: 0.0
 privacy:
   epsilon: 8.0

@@ -69,7 +69,7 @@ synthetic:
 harmonisation:
   method: cyclegan
   target: null
-  min_structure: 0.8
+  min_structure: 0.7
   max_auc_drop: 0.02
   translator:
     changes: pixels

@@ -1,0 +1,61 @@
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from fedward.data import pixels
+from fedward.inference import load_model
+from fedward.nets.resizing import resize_8_bit
+from support.environments import ROOT
+
+
+@given(st.integers(1, 500), st.integers(8, 500), st.sampled_from([64, 154, 256]))
+def test_the_exported_resizing_is_pillows_to_the_last_grey_level(height, width, size):
+    image = np.random.default_rng(0).integers(0, 256, (height, width), np.uint8)
+    assert np.array_equal(
+        resize_8_bit(torch.from_numpy(image)[None, None], size)[0, 0], pixels.resize(image, size, size)
+    )
+
+
+@pytest.fixture(params=["unbroken", "harmonised"])
+def case(request, exports, tmp_path):
+    """The words that name a model, some files that are not square, and its probabilities for them."""
+    out = request.getfixturevalue(request.param)
+    site, files = out.parent / "sites" / "site-2", [tmp_path / f"{n}.png" for n in range(3)]
+    for number, (file, size) in enumerate(zip(files, [(160, 97), (411, 630), (256, 256)], strict=True)):
+        Image.open(exports["site-2"] / "images" / f"phantom-000{number}.png").resize(size).save(file)
+    expected = [list(one.probabilities.values()) for one in load_model(out, site=site).predict(*files)]
+    return [out / "model", "--site", site], files, expected
+
+
+def test_onnxruntime_matches_predict(cli, case, tmp_path):
+    model, files, expected = case
+    assert cli("export", *model, "--format", "onnx", "--out", tmp_path / "m.onnx")[0] == 0
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    found = [
+        session.run(None, {"image": np.array(Image.open(f), np.float32)[None, None]})[0][0] for f in files
+    ]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    assert "malignant" in session.get_modelmeta().custom_metadata_map["classes"]
+    assert str(ROOT).encode() not in (tmp_path / "m.onnx").read_bytes()
+
+
+def test_monais_loader_and_runner_match_predict(cli, case, tmp_path):
+    from monai import bundle
+
+    model, files, expected = case
+    assert cli("export", *model, "--format", "monai-bundle", "--out", tmp_path / "b")[0] == 0
+    network = bundle.load("b", bundle_dir=tmp_path, device="cpu")
+    found = [
+        network(torch.tensor(np.array(Image.open(f), np.float32))[None, None])[0].tolist() for f in files
+    ]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    config = str(tmp_path / "b" / "configs" / "inference.json")
+    workflow = bundle.create_workflow(
+        config_file=config, bundle_root=str(tmp_path / "b"), images=list(map(str, files))
+    )
+    np.testing.assert_allclose(workflow.parser.get_parsed_content("probabilities"), expected, atol=1e-5)
+    assert cli("export", *model, "--format", "monai-bundle", "--out", tmp_path / "b")[0] == 2

@@ -1,0 +1,91 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.metrics import recall_score, roc_auc_score
+
+from fedward.inference import load_model
+from fedward.metrics.features import familiarity, is_unfamiliar
+from fedward.study.phantoms import write_phantom_hospital
+from support.studies import make_site, results_of, rows_of
+
+
+@pytest.mark.parametrize("kind", ["unbroken", "harmonised"])
+def test_predictions_on_a_sites_test_images_give_the_reported_figures(cli, request, kind, exports, tmp_path):
+    out = request.getfixturevalue(kind)
+    site = out.parent / "sites" / "site-2"
+    assert (
+        cli("predict", out / "model", exports["site-2"], "--out", tmp_path / "p.csv", "--site", site)[0] == 0
+    )
+    said = {row["image"]: row for row in rows_of(tmp_path / "p.csv")}
+    assert len(said) == 36  # and no mask
+    tested = [row for row in rows_of(site / "cohort.csv") if row["split"] == "test"]
+    truth = np.array([row["label"] == "malignant" for row in tested])
+    scores = np.array([float(said[row["image"]]["probability"]) for row in tested])
+    reported = results_of(out)["test"]["sites"]["site-2"]
+    assert roc_auc_score(truth, scores) == pytest.approx(reported["auc"])
+    assert np.square(scores - truth).mean() == pytest.approx(reported["brier"], abs=1e-6)
+    assert (
+        recall_score(truth, [said[row["image"]]["prediction"] == "malignant" for row in tested])
+        == reported["sensitivity"]
+    )
+
+
+def test_a_bad_file_gets_an_error_and_the_rest_go_on(cli, unbroken, exports, tmp_path):
+    folder = tmp_path / "images"
+    (folder / "sub").mkdir(parents=True)
+    for name in ("=1+1.png", "sub/=1+1.png"):
+        shutil.copy(exports["site-1"] / "images" / "phantom-0000.png", folder / name)
+    (folder / "broken.png").write_text("no picture")
+    status, said = cli("predict", unbroken, folder, "--out", tmp_path / "p.csv", "--saliency", tmp_path / "s")
+    assert (status, "1 files could not be read" in said) == (0, True)
+    first, broken, second = rows_of(tmp_path / "p.csv")
+    assert (first["image"], first["error"], first["probability"]) == ("'=1+1.png", "", second["probability"])
+    assert (broken["probability"], broken["prediction"], "damaged" in broken["error"]) == ("", "", True)
+    assert [Image.open(path).size for path in (tmp_path / "s").iterdir()] == [(160, 160)] * 2
+
+
+def test_dicom_files_of_one_picture_get_one_answer(unbroken, shared_data):
+    names = ("US1_UNCR", "RG2_JPLY", "US1_J2KR")
+    one, damaged, other = load_model(unbroken / "model").predict(
+        *(shared_data / "dicom" / f"{n}.dcm" for n in names)
+    )
+    assert one.probability == pytest.approx(other.probability) and sum(
+        one.probabilities.values()
+    ) == pytest.approx(1)
+    assert damaged.error and damaged.probability is None
+
+
+def test_a_harmonised_model_needs_a_translator_which_a_later_hospital_can_fit(cli, harmonised, tmp_path):
+    export = write_phantom_hospital(tmp_path / "export", 4, patients=30)
+    site, words = (
+        make_site(tmp_path / "late", export),
+        ["predict", harmonised / "model", export, "--out", tmp_path / "p.csv"],
+    )
+    status, said = cli(*words)
+    assert (status, "--site" in said) == (2, True)
+    status, said = cli(*words, "--site", site)
+    assert (status, "fedward site harmonise" in said, (tmp_path / "p.csv").exists()) == (2, True, False)
+    assert cli("site", "harmonise", site, harmonised / "model")[0] == cli(*words, "--site", site)[0] == 0
+    assert not (site / "ledger.jsonl").exists()
+
+
+def test_a_damaged_model_is_refused(cli, unbroken, exports, tmp_path):
+    weights = shutil.copytree(unbroken / "model", tmp_path / "model") / "weights.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4] + b"1234")
+    status, said = cli("predict", weights.parent, exports["site-1"], "--out", tmp_path / "p.csv")
+    assert (status, "damaged" in said) == (2, True)
+
+
+def test_only_images_unlike_every_sites_are_flagged():
+    random = np.random.default_rng(0)
+
+    def near(axis):
+        vectors = np.eye(64)[axis] + random.normal(0, 0.05, (200, 64))
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    sites = [familiarity(near(axis)[:30], np.arange(30)) for axis in (0, 1)]
+    assert [is_unfamiliar(near(axis), sites).mean() for axis in (0, 1, 2)] == pytest.approx(
+        [0, 0, 1], abs=0.02
+    )

@@ -1,0 +1,65 @@
+import pytest
+
+from fedward.core.progress import StudyStopped
+from fedward.privacy.accounting import epsilon_of
+from fedward.site import ledger
+from support.federations import Tapped, run, run_until
+from support.studies import SITES, change_site, tiny_study
+
+HEAD = ("network.train_blocks=0", "training.augment=none")
+
+
+def spent(folder):
+    return epsilon_of(ledger.read(folder).spends, 1e-5)
+
+
+def test_a_budget_applies_unasked_and_covers_all_that_the_site_trains(cli, sites, tmp_path):
+    folder = change_site(sites["site-1"], privacy={"epsilon": 4})
+    results = run(tiny_study(*HEAD, "harmonisation.method=histogram"), Tapped(sites), tmp_path / "out")
+    assert results["sites"]["site-1"]["privacy"] == {"epsilon": pytest.approx(4, abs=0.02), "delta": 1e-5}
+    assert results["sites"]["site-2"]["privacy"] is None
+    assert results["harmonisation"]["complexity"]["site-1"] is None
+    assert results["harmonisation"]["sites"]["site-1"]["reason"] == "private"
+    assert all(record["trained"]["site-1"] is None for record in results["rounds"])  # no training loss
+    assert all(entry.spend or entry.releases == ("metrics",) for entry in ledger.read(folder).entries)
+    assert "of 4." in cli("site", "ledger", folder)[1]
+
+
+def test_a_site_with_a_budget_gives_no_image_and_no_generator(sites, tmp_path):
+    for folder in sites.values():
+        change_site(
+            folder,
+            release={"allow": ["classifier_weights", "generator_weights", "synthetic_images", "metrics"]},
+        )
+    change_site(sites["site-1"], privacy={"epsilon": 4})
+    with pytest.raises(
+        StudyStopped, match="site-1 trains with differential privacy, which covers no generator"
+    ):
+        run(tiny_study("synthetic.source=federated"), Tapped(sites), tmp_path / "federated")
+    results = run(tiny_study(*HEAD, "rounds=1"), Tapped(sites), tmp_path / "out")
+    assert [results["synthetic"]["sites"][site]["released"] > 0 for site in SITES] == [False, True, True]
+    assert "site-1 released no synthetic" in results["notes"][0]
+
+
+def test_the_budget_holds_across_restarts_and_studies_and_training_stops_when_it_is_spent(sites, tmp_path):
+    folder = change_site(sites["site-1"], privacy={"epsilon": 4})
+    study = tiny_study(*HEAD, "synthetic.source=none", "federation.quorum=all", "privacy.epsilon=100")
+    run_until(5, study, sites, tmp_path / "out")  # the second round's updates are sent, and lost
+    results = run(study, Tapped(sites), tmp_path / "out")
+    assert (results["status"], results["rounds_completed"]) == ("completed", 2)
+    assert results["notes"] == ["Training stopped after round 2 of 3: the privacy budget is spent at site-1."]
+    with pytest.raises(StudyStopped, match="site-1 has spent its privacy budget"):
+        run(study, Tapped(sites), tmp_path / "next")
+    assert 3.98 < spent(folder) <= 4
+    guest = tiny_study(*HEAD, "rounds=1", "synthetic.source=none", "evaluation.only=site-1")
+    assert "site-1" in run(guest, Tapped(sites), tmp_path / "guest")["test"]["sites"]
+
+
+def test_a_smaller_study_epsilon_leaves_the_rest_and_a_cut_ledger_does_not_refill_it(sites, tmp_path):
+    alone = {"site-1": change_site(sites["site-1"], privacy={"epsilon": 4})}
+    study = tiny_study(*HEAD, "rounds=1", "privacy.epsilon=1")
+    run(study, Tapped(alone), tmp_path / "first")
+    assert spent(alone["site-1"]) == pytest.approx(1, abs=0.02)
+    (alone["site-1"] / ledger.FILE).write_text("")
+    with pytest.raises(StudyStopped, match="cannot tell what is left"):
+        run(study, Tapped(alone), tmp_path / "second")
