@@ -6,3 +6,4 @@ classes: [benign, malignant]
 release:
   allow: [classifier_weights, synthetic_images, metrics]
   min_patients: 5
+  review_images: true

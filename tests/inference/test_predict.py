@@ -41,7 +41,8 @@ def test_a_bad_file_gets_an_error_and_the_rest_go_on(cli, unbroken, exports, tmp
     status, said = cli("predict", unbroken, folder, "--out", tmp_path / "p.csv", "--saliency", tmp_path / "s")
     assert (status, "1 files could not be read" in said) == (0, True)
     first, broken, second = rows_of(tmp_path / "p.csv")
-    assert (first["image"], first["error"], first["probability"]) == ("'=1+1.png", "", second["probability"])
+    assert (first["image"], first["error"]) == ("'=1+1.png", "")
+    assert float(first["probability"]) == pytest.approx(float(second["probability"]))
     assert (broken["probability"], broken["prediction"], "damaged" in broken["error"]) == ("", "", True)
     assert [Image.open(path).size for path in (tmp_path / "s").iterdir()] == [(160, 160)] * 2
 
@@ -49,7 +50,7 @@ def test_a_bad_file_gets_an_error_and_the_rest_go_on(cli, unbroken, exports, tmp
 def test_dicom_files_of_one_picture_get_one_answer(unbroken, shared_data):
     names = ("US1_UNCR", "RG2_JPLY", "US1_J2KR")
     one, damaged, other = load_model(unbroken / "model").predict(
-        *(shared_data / "dicom" / f"{n}.dcm" for n in names)
+        *(next(shared_data.glob(f"dicom/*/{n}.dcm")) for n in names)
     )
     assert one.probability == pytest.approx(other.probability) and sum(
         one.probabilities.values()

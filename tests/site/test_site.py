@@ -36,6 +36,7 @@ def test_generator_weights_stay_by_default(sites):
     refusal = failure(Fault.REFUSES_GENERATOR_WEIGHTS)
     assert ask(sites["site-1"], Check(study=tiny_study("synthetic.source=federated"))) == refusal
     assert ask(sites["site-1"], TrainGenerator(study=tiny_study(), round=0)) == refusal
+    assert ask(sites["site-1"], GENERATE.model_copy(update={"arrays": FEATURES})) == refusal
 
 
 def test_a_release_that_is_withdrawn_during_the_work_stays(sites, monkeypatch):

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from fedward.core.messages import read_reply
@@ -42,6 +44,8 @@ class Killed(BaseException):
 
 
 def run_until(kill_at, study, sites, out):
+    for folder in sites.values():  # so that the requests are those of a first study
+        shutil.rmtree(folder / "received", ignore_errors=True)
     federation = Tapped(sites)
 
     def meddle(site, request, reply):

@@ -1,6 +1,7 @@
 """`fedward site` commands for whoever answers for what leaves the hospital."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -49,7 +50,7 @@ def approve(
                 f"The study '{offer.study.name}' asks for {len(offer.arrays['labels'])} synthetic images."
             )
             typer.echo(
-                f"  Look at {outbox.page_of(site_dir, offer)}\n  Then: fedward site approve {site_dir} {offer.id}"
+                f"  Look at {outbox.page_of(site_dir, offer)}\n  Then: fedward site approve {shlex.quote(str(site_dir))} {offer.id}"
             )
         if not waiting:
             typer.echo("No images wait for approval.")

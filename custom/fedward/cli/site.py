@@ -55,7 +55,7 @@ def init(
 @app.command()
 def check(site_dir: SiteDir) -> None:
     """Read new and changed files, find duplicates, split by patient, and write check.html and cohort.csv."""
-    from fedward.cli.display import progress_bars
+    from fedward.cli.display import errors, progress_bars
     from fedward.core.progress import Progress
     from fedward.data.intake import check_site
 
@@ -65,7 +65,7 @@ def check(site_dir: SiteDir) -> None:
             reading = Progress(stage="Reading images", done=done, total=total)
             report(reading if done < total else Progress(stage="Looking for duplicates"))
 
-        summary = check_site(site_dir, on_progress=show)
+        summary = check_site(site_dir, on_progress=show if errors.is_terminal else None)
     _print_summary(summary)
     typer.echo(f"Look through {site_dir / 'check.html'}. Every image has a row in {site_dir / 'cohort.csv'}.")
 

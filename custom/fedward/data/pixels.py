@@ -43,7 +43,11 @@ def check_size(width: int, height: int) -> None:
 
 
 def resize(image: Grey, width: int, height: int) -> Grey:
-    return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
+    """One side at a time, in a fixed order. Each pass rounds, and Pillow's own order depends on its release."""
+    rows, columns = image.shape
+    halfway = (columns, height) if rows - height > max(2 * (columns - width), 0) else (width, rows)
+    bilinear = Image.Resampling.BILINEAR
+    return np.asarray(Image.fromarray(image).resize(halfway, bilinear).resize((width, height), bilinear))
 
 
 def luminance(rgb: NDArray[np.uint8]) -> Grey:

@@ -22,9 +22,16 @@ def resize(images: Tensor, size: int) -> Tensor:
 
 
 def resize_8_bit(images: Tensor, size: int) -> Tensor:
-    """(B, 1, H, W) of whole grey levels to (B, 1, size, size), with Pillow's fixed point and its two roundings."""
+    """(B, 1, H, W) of whole grey levels to (B, 1, size, size), exactly as `data.pixels.resize` gives them."""
+    excess_rows, excess_columns = (torch.scalar_tensor(side) - size for side in images.shape[-2:])
+    down_first = (excess_rows > (2 * excess_columns).clamp(min=0)).to(images.device)
+    return torch.where(down_first, _across_then_down(images.mT, size).mT, _across_then_down(images, size))
+
+
+def _across_then_down(images: Tensor, size: int) -> Tensor:
+    """With Pillow's fixed point, and its rounding after each pass."""
     images = images.double()
     for _ in range(2):
         matrix = (resize_matrix(images.shape[-1], size).to(images.device) * 2**22 + 0.5).floor()
-        images = ((images @ matrix + 2**21) / 2**22).floor().clamp(0, 255).transpose(-1, -2)
+        images = ((images @ matrix + 2**21) / 2**22).floor().clamp(0, 255).mT
     return images.float()

@@ -47,7 +47,9 @@ class Generation:
         if self.allowance:
             batch = self._synthesis().nothing(Reason.PRIVATE)
         else:
-            gate.require(gate.RELEASES[Samples], self.policy, None)
+            # A generator from the server could be made to draw the masks that it is given.
+            kinds = gate.RELEASES[Samples] + (gate.RELEASES[GeneratorUpdate] if request.arrays else ())
+            gate.require(kinds, self.policy, None)
             count = min(request.per_class[self.name], self.study.synthetic.per_class)
             describe = self._describer(request.features)
             batch = self._synthesis().screened(count, request.arrays, describe, features=request.features)

@@ -21,7 +21,7 @@ from fedward.core.split import Split
 from fedward.core.study import StudyConfig
 from fedward.data.cache import DERIVED_FOLDER
 from fedward.data.dataset import SiteData
-from fedward.metrics.auc import auc
+from fedward.metrics.rates import Predictions
 from fedward.nets.translator import StoredTranslator, translate, translator_path
 from fedward.privacy.likeness import structure_kept
 from fedward.training.loop import weights_of
@@ -117,4 +117,4 @@ class Harmonising:
         probe = LogisticRegression(C=100, max_iter=300).fit(self.embed(train), train.labels)
         probabilities = np.zeros((len(validation), len(self.study.classes)))
         probabilities[:, probe.classes_] = probe.predict_proba(self.embed(validation))
-        return auc(validation.labels, probabilities)
+        return Predictions(validation.labels, probabilities, validation.groups, min_patients=2).auc

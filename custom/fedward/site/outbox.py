@@ -1,6 +1,7 @@
 """Synthetic images that wait at a site until a person has seen each beside its nearest real image."""
 
 import hashlib
+import shlex
 from collections.abc import Collection
 from pathlib import Path
 
@@ -55,7 +56,15 @@ def page_of(site_dir: Path, offer: Offer) -> Path:
 def put(site_dir: Path, offer: Offer) -> None:
     page, arrays = page_of(site_dir, offer), offer.arrays
     rows = np.argsort(-arrays["scores"], kind="stable").tolist()
-    write_page(page, "fedward.site", "review.html.j2", offer=offer, site_dir=site_dir, rows=rows, **arrays)
+    write_page(
+        page,
+        "fedward.site",
+        "review.html.j2",
+        offer=offer,
+        site_dir=shlex.quote(str(site_dir)),
+        rows=rows,
+        **arrays,
+    )
     packing.save(page.with_suffix(".offer"), offer)
 
 
