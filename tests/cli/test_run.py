@@ -88,6 +88,8 @@ def test_a_generated_pool_feeds_a_study_whose_sites_release_no_image(cli, run, s
         == 0
     )
     pool = tmp_path / "g" / "pool"
+    status, said = run(sites, "synthetic.source=folder", f"synthetic.folder={pool}", "split.fold=1")
+    assert (status, "has seen this study's test images" in said) == (2, True)
     assert run(sites, "synthetic.source=folder", f"synthetic.folder={pool}")[0] == 0
     synthetic = results_of(tmp_path / "out")["synthetic"]
     assert synthetic["pool_size"] == len(list(pool.glob("*/*.png"))) > 0

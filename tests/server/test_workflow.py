@@ -14,7 +14,7 @@ from fedward.core.progress import StudyStopped
 from fedward.server import model as server_model
 from fedward.server.aggregate import aggregate
 from support.federations import Tapped, run, run_until
-from support.studies import SITES, make_exports, make_site, outcome_of, results_of, tiny_study
+from support.studies import SITES, make_exports, make_site, outcome_of, results_of, rows_of, tiny_study
 
 
 def test_sites_receive_the_weights_as_they_are_after_the_servers_step(sites, tmp_path, monkeypatch):
@@ -230,7 +230,7 @@ def test_every_sites_problems_are_told_at_once(exports, tmp_path):
     assert "fedward site init" in unset
 
 
-def test_three_classes_train(tmp_path):
+def test_three_classes_train_report_and_predict(cli, tmp_path):
     from fedward.core.release import ReleasePolicy
     from fedward.data.intake import check_site, init_site
 
@@ -250,3 +250,7 @@ def test_three_classes_train(tmp_path):
     weights = safetensors.numpy.load_file(tmp_path / "out" / "model" / "weights.safetensors")
     assert len(weights["head.classify.bias"]) == 3
     assert 0 <= results["test"]["mean_auc"] <= 1
+    assert cli("report", tmp_path / "out")[0] == 0
+    assert cli("predict", tmp_path / "out", export, "--out", tmp_path / "p.csv")[0] == 0
+    for row in rows_of(tmp_path / "p.csv"):
+        assert row["probability"] == row[f"probability {row['prediction']}"]

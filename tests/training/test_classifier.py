@@ -70,6 +70,16 @@ def test_cached_features_predict_as_the_whole_network_does():
     np.testing.assert_allclose(predict(model, examples), direct, atol=1e-3)
 
 
+def test_a_transformers_frozen_blocks_run_once_and_change_no_prediction():
+    model, examples, _ = trained(tiny_study("network.backbone=test_vit"), phantoms(16))
+    assert 0 < model.trunk_depth < len(model.backbone.blocks)
+    predict(model, examples)
+    model.backbone.blocks[-1].mlp.fc2.weight.data.normal_()
+    direct = model(examples.pictures(torch.arange(16))[:, :1]).softmax(1).detach().numpy()
+    model.backbone.blocks[0] = None
+    np.testing.assert_allclose(predict(model, examples), direct, atol=1e-6)
+
+
 def test_a_mixed_epoch_has_each_real_image_once_and_the_set_share_of_the_pool():
     study = tiny_study("synthetic.site_share=0.25")
     own, pool = (Examples(phantoms(count), Classifier(study.network, 2)) for count in (12, 6))

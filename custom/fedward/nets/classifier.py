@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import timm
 import torch
-from timm.models import group_parameters
+from timm.models import VisionTransformer, group_parameters
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -61,11 +61,37 @@ class Classifier(nn.Module):
             self.register_buffer(name, values, persistent=False)
         self.head = HEADS[config.head](self.backbone.num_features, 1 if class_count == 2 else class_count)
         self._frozen_modules = _freeze(self.backbone, config.train_blocks)
+        # How many of a plain vision transformer's first blocks never train.
+        blocks = (
+            self.backbone.blocks
+            if type(self.backbone) is VisionTransformer and self.backbone.has_class_token
+            else ()
+        )
+        self.trunk_depth = sum(not any(p.requires_grad for p in block.parameters()) for block in blocks)
 
     def features(self, images: Tensor) -> Tensor:
         """(B, 1, S, S) in [0, 1] to (B, 1 + P, C): the class token or the mean patch, then the patches."""
-        pixels = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        found = self.backbone.forward_features(pixels)
+        return self._arrange(self.backbone.forward_features(self._pixels(images)))
+
+    def trunk(self, images: Tensor) -> Tensor:
+        """The tokens after the frozen blocks, which are the same in every round."""
+        ((patches, prefix),) = self.backbone.forward_intermediates(
+            self._pixels(images),
+            indices=[self.trunk_depth - 1],
+            return_prefix_tokens=True,
+            stop_early=True,
+            output_fmt="NLC",
+            intermediates_only=True,
+        )
+        return torch.cat([prefix, patches], dim=1)
+
+    def features_from_trunk(self, tokens: Tensor) -> Tensor:
+        return self._arrange(self.backbone.norm(self.backbone.blocks[self.trunk_depth :](tokens)))
+
+    def _pixels(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
+    def _arrange(self, found: Tensor) -> Tensor:
         if found.ndim == 4:
             channels_last = getattr(self.backbone, "output_fmt", "NCHW") == "NHWC"
             channels_last |= found.shape[1] != self.backbone.num_features

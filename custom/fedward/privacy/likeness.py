@@ -17,6 +17,8 @@ from torch.nn import functional
 
 SIZE = 64
 COARSE = 16
+COMMON = 0.2
+COMMON_IMAGES = 1000
 GRAIN = 0.7
 SHORTLIST = 48
 # Each aligns the shortlist at a size, in so many steps, and keeps the best few.
@@ -37,11 +39,32 @@ def structure_kept(before: NDArray[np.uint8], after: NDArray[np.uint8]) -> NDArr
     return functional.cosine_similarity(one, other).numpy()
 
 
+class _Distinctive:
+    """Unit vectors of detail, with what many real images share turned down: all chests have ribs."""
+
+    def __init__(self, details: Tensor) -> None:
+        vectors = functional.normalize(details.flatten(1), dim=1)
+        _, strengths, directions = torch.linalg.svd(vectors, full_matrices=False)
+        # One image alone gives a direction a strength of 1.
+        level = max(COMMON * len(vectors) / vectors.shape[1], 1.5) ** 0.5
+        shared = strengths > level
+        self._directions, self._cuts = directions[shared], 1 - level / strengths[shared]
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        return functional.normalize(
+            vectors - (vectors @ self._directions.T * self._cuts) @ self._directions, dim=-1
+        )
+
+
 class Likeness:
     def __init__(self, known: Tensor) -> None:
         self._known = known
         coarse = [_resized(_detail(part, 32, 1.0), COARSE, smooth=False) for part in known.split(256)]
-        self._coarse = functional.normalize(torch.cat(coarse).flatten(1), dim=1)
+        self._own_coarse = _Distinctive(torch.cat(coarse))
+        self._coarse = self._own_coarse(torch.cat(coarse).flatten(1))
+        self._typical = torch.cat(coarse).mean(dim=0).flatten()
+        some = known[:: -(-len(known) // COMMON_IMAGES)]
+        self._own = {size: _Distinctive(_detail(some, size, GRAIN)) for size, _, _ in STAGES}
 
     def nearest(self, images: Tensor, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Each image's best score, from 0 to 1, and the known image that gave it, among those `allowed` (N, K)."""
@@ -49,7 +72,9 @@ class Likeness:
         for rows in torch.arange(len(images)).split(16):
             chosen, poses, possible = self._search(images[rows], None if allowed is None else allowed[rows])
             for size, iterations, kept in STAGES:
-                poses, scores = _align(images[rows], self._known[chosen], poses, size, iterations)
+                poses, scores = _align(
+                    images[rows], self._known[chosen], poses, size, iterations, self._own[size]
+                )
                 scores, at = (scores * possible).topk(kept, dim=1)
                 each = torch.arange(len(rows))[:, None]
                 chosen, poses, possible = chosen[each, at], poses[each, at], possible[each, at]
@@ -60,15 +85,20 @@ class Likeness:
         """Each image's shortlist: known images (B, L), their poses (B, L, 2, 3), and whether each is allowed."""
         detail = _detail(images, 32, 1.2).transpose(0, 1)  # as channels, so that one warp serves them all
         views = functional.grid_sample(detail, _pose_grid(), align_corners=False)
-        views = functional.normalize(views.view(len(images), -1, COARSE**2), dim=2)
         chosen, poses = [], []
-        for at, view in enumerate(views):
-            rough = (view @ self._coarse.T).abs_()  # (V, K). A negative is a copy too.
+        for at, view in enumerate(views.view(len(images), -1, COARSE**2)):
+            # Where patients look alike, only a nearly exact pose sets the original apart. The poses that
+            # best fit their common anatomy are near that one, so they are searched again more finely.
+            fitting = _poses()[(functional.normalize(view, dim=1) @ self._typical).abs().topk(8).indices]
+            near = (fitting[:, None] + fitting[:, None, :, :2] @ _jitters()).flatten(0, 1)
+            finer = functional.grid_sample(detail[:, at, None], _grid_of(near), align_corners=False)
+            tried = self._own_coarse(torch.cat([view, finer.view(-1, COARSE**2)]))
+            rough = (tried @ self._coarse.T).abs_()  # (V, K). A negative is a copy too.
             if allowed is not None:
                 rough[:, ~allowed[at]] = -1
             best = rough.amax(dim=1).topk(SHORTLIST).indices
             chosen.append(rough[best].argmax(dim=1))
-            poses.append(_poses()[best])
+            poses.append(torch.cat([_poses(), near])[best])
         shortlist = torch.stack(chosen)
         possible = torch.ones_like(shortlist) if allowed is None else allowed.gather(1, shortlist)
         return shortlist, torch.stack(poses), possible
@@ -90,10 +120,22 @@ def _poses() -> Tensor:
 
 @cache
 def _pose_grid() -> Tensor:
-    return functional.affine_grid(_poses(), [len(_poses()), 1, COARSE, COARSE], False).view(1, -1, COARSE, 2)
+    return _grid_of(_poses())
 
 
-def _align(images: Tensor, known: Tensor, poses: Tensor, size: int, iterations: int) -> tuple[Tensor, Tensor]:
+def _grid_of(poses: Tensor) -> Tensor:
+    return functional.affine_grid(poses, [len(poses), 1, COARSE, COARSE], False).view(1, -1, COARSE, 2)
+
+
+@cache
+def _jitters() -> Tensor:
+    spread = torch.tensor([[0.08, 0.04, 0.06], [0.04, 0.08, 0.07]])
+    return torch.randn(192, 2, 3, generator=torch.Generator().manual_seed(0)) * spread
+
+
+def _align(
+    images: Tensor, known: Tensor, poses: Tensor, size: int, iterations: int, own: "_Distinctive"
+) -> tuple[Tensor, Tensor]:
     """Better poses for each image's L known ones (B, L, 1, S, S), and the scores (B, L) in those poses."""
     shape = poses.shape[:2]
     source = _resized(images, min(size + 16, SIZE)).repeat_interleave(shape[1], dim=0)
@@ -101,7 +143,7 @@ def _align(images: Tensor, known: Tensor, poses: Tensor, size: int, iterations: 
     for _ in range(iterations):
         poses = _refine(poses, _detail_in_pose(source, poses, size), target)
     found, inside = _detail_in_pose(source, poses, size)
-    scores = functional.cosine_similarity(found.flatten(1), (target * inside).flatten(1)).abs()
+    scores = (own(found.flatten(1)) * own((target * inside).flatten(1))).sum(dim=1).abs()
     # A small overlap matches more easily by chance.
     scores = scores * (inside.mean(dim=(1, 2, 3)) / 0.6).clamp(max=1).sqrt()
     return poses.unflatten(0, shape), scores.view(shape)

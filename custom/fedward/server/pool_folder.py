@@ -7,9 +7,12 @@ from PIL import Image, ImageOps
 
 from fedward.core.errors import InputError
 from fedward.core.packing import Arrays
+from fedward.core.storage import read_json
 from fedward.core.study import StudyConfig
 
 MAX_FOLDER_IMAGES = 50_000
+# `fedward generate` notes here which split its generator learned from.
+SPLIT_FILE = "split.json"
 
 
 def read_pool_folder(folder: Path, study: StudyConfig) -> Arrays:
@@ -18,6 +21,13 @@ def read_pool_folder(folder: Path, study: StudyConfig) -> Arrays:
         raise InputError(
             f"synthetic.folder: the server has no folder {folder}. Make one with `fedward generate`."
         )
+    if (folder / SPLIT_FILE).exists():
+        made_for = read_json(folder / SPLIT_FILE, format_version=1).get("split")
+        if made_for != study.split.model_dump():
+            raise InputError(
+                f"synthetic.folder: this pool was made for the split {made_for}, so its generator has seen this "
+                "study's test images. Generate one with the study's split keys; to compare, use --folds 1."
+            )
     subfolders = {path.name.casefold(): path for path in folder.iterdir() if path.is_dir()}
     files = []
     for label, name in enumerate(study.classes):

@@ -9,11 +9,13 @@ from PIL import Image
 from fedward.core.errors import FedwardError, InputError
 from fedward.core.packing import digest
 from fedward.core.progress import Progress, Report
+from fedward.core.storage import write_json
 from fedward.core.study import StudyConfig
 from fedward.data.config import load_site_config
 from fedward.data.dataset import SiteData, open_site_data
 from fedward.flare.job import check_site_names
 from fedward.server.model import feature_weights
+from fedward.server.pool_folder import SPLIT_FILE
 from fedward.site import budget, gate
 from fedward.site.synthesis import Synthesis, generator_images
 from fedward.study.run import own_folder
@@ -48,6 +50,7 @@ def generate_pool(
         for label, reason in batch.screening.withheld.items():
             raise FedwardError(f"The pool would have no {study.classes[label]} image: {reason.explanation}.")
         shutil.rmtree(pool, ignore_errors=True)
+        write_json(pool / SPLIT_FILE, {"format_version": 1, "split": study.split.model_dump()})
         for index, (image, label) in enumerate(
             zip(batch.arrays["images"], batch.arrays["labels"], strict=True)
         ):

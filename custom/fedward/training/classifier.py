@@ -112,8 +112,7 @@ def train(
 def predict(model: Classifier, examples: Examples) -> NDArray[np.float64]:
     """Class probabilities (N, K), as quickly as they can be had: for choosing between rounds."""
     model.eval()
-    features = examples.frozen_features if model.config.train_blocks == 0 else examples.features
-    logits = torch.cat([model.classify(features(rows))[0] for rows in examples.batches()])
+    logits = torch.cat([model.classify(features)[0] for features in examples.features_each_round()])
     return logits.double().softmax(dim=1).cpu().numpy()
 
 

@@ -1,6 +1,6 @@
 """An ImageSet as batches for one classifier, with a frozen backbone's features computed once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ class Examples:
         self.images, self._model = images, model
         self._cache = cache if model.config.train_blocks == 0 else None
         self._held: Tensor | None = None
+        self._trunks: list[Tensor] = []
 
     def __len__(self) -> int:
         return len(self.images)
@@ -69,6 +70,21 @@ class Examples:
             # All at once and in order, because a batch's make-up moves the last bits of its results.
             self._held = torch.cat([self.features(batch).half().cpu() for batch in self.batches()])
         return self._held[rows].to(self._model.mean.device).float()
+
+    @torch.no_grad()
+    def features_each_round(self) -> Iterator[Tensor]:
+        """Batch by batch, with the work of the frozen layers done only the first time."""
+        model = self._model
+        if model.config.train_blocks == 0 or not model.trunk_depth:
+            yield from map(
+                self.frozen_features if model.config.train_blocks == 0 else self.features, self.batches()
+            )
+            return
+        self._trunks = self._trunks or [
+            model.trunk(self.pictures(rows)[:, :1]).cpu() for rows in self.batches()
+        ]
+        for tokens in self._trunks:
+            yield model.features_from_trunk(tokens.to(model.mean.device))
 
     def described(self, describe: Callable[[Tensor], Tensor]) -> NDArray[np.float32]:
         """A vector (N, D) for each image, made from its features."""
