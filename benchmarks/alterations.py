@@ -61,15 +61,15 @@ KNOWN = {
     "noise": noise,
     "contrast": contrast,
     "all six at once": everything,
+    "covered patch": cover,
+    "border": lambda image, random: ImageOps.expand(image, image.width // 12),
 }
 # And not against these.
 OTHERS = {
     "JPEG": jpeg,
-    "covered patch": cover,
     "shear": shear,
     "equalised": lambda image, random: ImageOps.equalize(image),
     "negative": lambda image, random: ImageOps.invert(image),
     "quarter turn": lambda image, random: image.rotate(90, expand=True),
     "shrunk to 48 px": lambda image, random: image.resize((48, 48)),
-    "border": lambda image, random: ImageOps.expand(image, image.width // 12),
 }

@@ -31,7 +31,7 @@ def prepare(site, export, classes):
 
 
 def main(data, scratch):
-    random, table = np.random.default_rng(7), defaultdict(dict)
+    random, table = np.random.default_rng(8), defaultdict(dict)
     for group, (classes, names) in GROUPS.items():
         images = {name: prepare(scratch / name, data / group / name, classes) for name in names}
         for name in names:

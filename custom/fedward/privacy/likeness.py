@@ -17,6 +17,7 @@ from torch.nn import functional
 
 SIZE = 64
 COARSE = 16
+# A direction of detail is turned down if it holds more than this share of an even spread, among so many images.
 COMMON = 0.2
 COMMON_IMAGES = 1000
 GRAIN = 0.7
@@ -24,6 +25,7 @@ SHORTLIST = 48
 # Each aligns the shortlist at a size, in so many steps, and keeps the best few.
 STAGES = ((20, 3, 12), (32, 3, 3), (48, 2, 1))
 _ZOOMS = (0.8, 0.9, 1.0, 1.12, 1.26, 1.42, 1.6)
+_UPRIGHT_ZOOMS = (0.7, 0.75, 0.85, 0.95, 1.06, 1.19)
 _TURNS = (-32, -24, -16, -8, 0, 8, 16, 24, 32)
 
 
@@ -70,11 +72,10 @@ class Likeness:
         """Each image's best score, from 0 to 1, and the known image that gave it, among those `allowed` (N, K)."""
         found = []
         for rows in torch.arange(len(images)).split(16):
-            chosen, poses, possible = self._search(images[rows], None if allowed is None else allowed[rows])
+            seen = _mended(images[rows])
+            chosen, poses, possible = self._search(seen, None if allowed is None else allowed[rows])
             for size, iterations, kept in STAGES:
-                poses, scores = _align(
-                    images[rows], self._known[chosen], poses, size, iterations, self._own[size]
-                )
+                poses, scores = _align(seen, self._known[chosen], poses, size, iterations, self._own[size])
                 scores, at = (scores * possible).topk(kept, dim=1)
                 each = torch.arange(len(rows))[:, None]
                 chosen, poses, possible = chosen[each, at], poses[each, at], possible[each, at]
@@ -83,7 +84,9 @@ class Likeness:
 
     def _search(self, images: Tensor, allowed: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Each image's shortlist: known images (B, L), their poses (B, L, 2, 3), and whether each is allowed."""
-        detail = _detail(images, 32, 1.2).transpose(0, 1)  # as channels, so that one warp serves them all
+        detail = (_detail(images[:, :1], 32, 1.2) * _resized(images[:, 1:], 32)).transpose(
+            0, 1
+        )  # as channels, so that one warp serves them all
         views = functional.grid_sample(detail, _pose_grid(), align_corners=False)
         chosen, poses = [], []
         for at, view in enumerate(views.view(len(images), -1, COARSE**2)):
@@ -109,7 +112,8 @@ def _poses() -> Tensor:
     """Maps (V, 2, 3) from a known image's coordinates to those of its crop, turn or mirror image."""
     poses = []
     turns = [(turn, 0.26) for turn in _TURNS] + [(turn, 0.13) for turn in (90, 180, 270)]
-    for (turn, reach), zoom, side in itertools.product(turns, _ZOOMS, (1, -1)):
+    sizes = [*itertools.product(turns, _ZOOMS), *(((0, 0.13), zoom) for zoom in _UPRIGHT_ZOOMS)]
+    for ((turn, reach), zoom), side in itertools.product(sizes, (1, -1)):
         cos, sin = zoom * math.cos(math.radians(turn)), zoom * math.sin(math.radians(turn))
         linear = np.array([[side * cos, -side * sin], [sin, cos]])
         steps = round((reach if abs(turn) <= 16 else 0.13) / 0.13) + (turn == 0 and zoom > 1.3)
@@ -166,8 +170,22 @@ def _detail_in_pose(images: Tensor, poses: Tensor, size: int) -> tuple[Tensor, T
     """The detail of the images as seen in the known ones' frame, and where the two overlap."""
     grid = functional.affine_grid(poses, [len(poses), 1, size, size], False)
     moved = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
-    inside = (grid.abs().amax(dim=-1) < 0.97).float()[:, None]
-    return _detail(moved, size, GRAIN) * inside, inside
+    inside = (grid.abs().amax(dim=-1) < 0.97)[:, None] * moved[:, 1:]
+    return _detail(moved[:, :1], size, GRAIN) * inside, inside
+
+
+def _mended(images: Tensor) -> Tensor:
+    """(B, 2, S, S): the images with each hard-edged flat fill, such as a border, smoothed over; and 0 in those places."""
+
+    def widest(values: Tensor, side: int) -> Tensor:
+        return functional.max_pool2d(values, side, 1, side // 2)
+
+    span = widest(images, 3) + widest(-images, 3)
+    fill = (span < 1e-3).float()
+    rim = widest(fill, 5) * (span > 0.2)
+    own = 1 - widest(torch.maximum(fill * widest(rim, 17), rim), 3)
+    around = _blur(images * own, 3.0) / _blur(own, 3.0).clamp(min=1e-6)
+    return torch.cat([torch.lerp(around, images, own), own], dim=1)
 
 
 def _detail(images: Tensor, size: int, grain: float) -> Tensor:
