@@ -105,7 +105,7 @@ def test_a_class_with_too_few_patients_gets_no_generator(exports, tmp_path):
 
 @pytest.mark.parametrize("reason", [Reason.COPIES, Reason.COLLAPSED, Reason.UNLIKE])
 def test_a_bad_generator_releases_nothing_and_says_why(sites, monkeypatch, reason):
-    study = tiny_study(*["synthetic.screen.max_distance=0.001"] * (reason == Reason.UNLIKE))
+    study = tiny_study(*["synthetic.screen.max_distance=0.2"] * (reason == Reason.UNLIKE))
     real = open_site_data(sites["site-1"], classes=study.classes, split=study.split).images("train", size=32)
     noise = np.random.default_rng(0).integers(0, 256, (5, 32, 32), np.uint8)
     drawn = {

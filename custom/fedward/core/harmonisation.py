@@ -18,7 +18,7 @@ class TranslatorConfig(Settings):
     epochs: PositiveInt = 100
     max_steps: PositiveInt | None = 250
     batch_size: int = Field(8, ge=2)
-    learning_rate: PositiveFloat = 1e-3
+    learning_rate: PositiveFloat = 3e-4
     cycle_weight: float = Field(2.0, ge=0)
     identity_weight: float = Field(0.0, ge=0)
 

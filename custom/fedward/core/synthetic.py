@@ -13,6 +13,7 @@ class DitConfig(Settings):
     depth: int = Field(4, ge=1, le=28)
     learning_rate: PositiveFloat = 2e-3
     sampling_steps: int = Field(8, ge=1, le=250)
+    standardise: bool = False
     guidance: float = Field(1.0, ge=1, le=10)
 
 
@@ -36,7 +37,7 @@ class ScreenConfig(Settings):
 
     backbone: Backbone = "resnet18.a1_in1k"
     image_size: int = Field(128, ge=16, le=1024)
-    max_distance: PositiveFloat = 2.0
+    max_distance: PositiveFloat = 0.95
     min_variety: float = Field(0.2, ge=0, le=1)
 
 

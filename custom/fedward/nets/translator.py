@@ -9,8 +9,6 @@ from fedward.core import packing
 from fedward.core.harmonisation import HarmonisationConfig, Translation, TranslatorConfig
 from fedward.nets.resizing import resize
 
-KNOTS = 16
-
 
 class Residual(nn.Sequential):
     def forward(self, maps: Tensor) -> Tensor:
@@ -23,10 +21,11 @@ def _convolve(inputs: int, outputs: int, *, stride: int = 1) -> list[nn.Module]:
 
 
 class Translator(nn.Module):
-    """CycleGAN's residual generator, which here draws a tone curve for each place and applies it to the image.
+    """CycleGAN's residual generator, which here draws a gamma, a gain and an offset for each place in the image.
 
-    It starts as the tone table `start`, and works at any size. With `tones`, the curves change slowly across the image, so
-    no lesion can be painted in or out. With `pixels` each pixel has its own, and any change is possible.
+    They act after the tone table `start`, at any size, and never put two grey levels in another order. With
+    `tones` they change slowly across the image, so no detail can be painted in or out. With `pixels` each pixel
+    has its own, and any change is possible.
     """
 
     def __init__(self, config: TranslatorConfig, start: "ToneTable | None" = None) -> None:
@@ -38,24 +37,23 @@ class Translator(nn.Module):
         if config.changes == "pixels":
             layers += [nn.Upsample(scale_factor=2), *_convolve(4 * width, 2 * width)]
             layers += [nn.Upsample(scale_factor=2), *_convolve(2 * width, width)]
-            last = nn.Conv2d(width, KNOTS, 1)
+            last = nn.Conv2d(width, 3, 1)
         else:
             layers.append(nn.AvgPool2d(self.size // 16))
-            last = nn.Conv2d(4 * width, KNOTS, 1)
+            last = nn.Conv2d(4 * width, 3, 1)
         nn.init.zeros_(last.weight)
-        knots = torch.linspace(0, 1, KNOTS)
-        last.bias = nn.Parameter((start or ToneTable())(knots) - knots)
+        nn.init.zeros_(last.get_parameter("bias"))
+        self.start = start or ToneTable()
         self.curves = nn.Sequential(*layers, last)
         # What one scanner does to all its images, whatever they show.
-        self.shading = nn.Parameter(torch.zeros(1, 1, 6, 6))
+        self.shading = nn.Parameter(torch.zeros(1, 3, 4, 4))
 
     def forward(self, images: Tensor) -> Tensor:
         """(B, 1, S, S) in about [0, 1] to the same."""
-        size = images.shape[-1]
-        curves = resize(self.curves(resize(images, self.size) * 2 - 1), size)  # (B, KNOTS, S, S)
-        knots = torch.arange(KNOTS, device=images.device).view(1, -1, 1, 1)
-        nearness = (1 - (images.clamp(0, 1) * (KNOTS - 1) - knots).abs()).clamp(min=0)
-        return (images + (curves * nearness).sum(dim=1, keepdim=True)) * resize(self.shading, size).exp()
+        size, toned = images.shape[-1], self.start(images)
+        drawn = resize(self.curves(resize(toned, self.size) * 2 - 1), size) + resize(self.shading, size)
+        gamma, gain, offset = drawn.split(1, dim=1)
+        return toned.clamp(min=1e-3) ** gamma.exp() * gain.exp() + offset
 
 
 class ToneTable(nn.Module):
@@ -68,7 +66,10 @@ class ToneTable(nn.Module):
         self.register_buffer("levels", torch.arange(256) / 255)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.levels[(images * 255).round().long()]
+        """Between whole levels it interpolates, so that a cycle's gradient can pass."""
+        places = images.clamp(0, 1) * 255
+        below = places.floor().clamp(max=254)
+        return torch.lerp(self.levels[below.long()], self.levels[below.long() + 1], places - below)
 
 
 def new_translator(config: HarmonisationConfig) -> nn.Module:

@@ -30,6 +30,7 @@ synthetic:
       depth: 12
       learning_rate: 1.0e-4
       sampling_steps: 25
+      standardise: true
   screen:
     backbone: resnet50.a1_in1k
     image_size: 224

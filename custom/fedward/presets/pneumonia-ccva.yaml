@@ -12,6 +12,8 @@ synthetic:
   per_class: 100
   generator:
     conditioning: none
+    dit:
+      standardise: true
     max_steps: 600
   screen:
     backbone: resnet50.a1_in1k

@@ -11,3 +11,5 @@ synthetic:
   source: none
   generator:
     conditioning: none
+    dit:
+      standardise: true

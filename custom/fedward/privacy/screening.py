@@ -40,9 +40,12 @@ def screen(
     if test.variety(samples[kept]) < config.min_variety:
         return Verdict(kept[:0], matches, reason=Reason.COLLAPSED)
     found, wanted = describe(samples[kept]), describe(real[:: -(-len(real) // REAL_IMAGES)])
+    # How far apart sets lie depends on the backbone and the kind of image, so pure noise sets the scale.
+    noise = np.random.default_rng(0).integers(0, 256, (16, *samples.shape[1:]), np.uint8)
+    limit = config.max_distance * feature_distance(describe(noise), wanted)
     nearest_first = np.linalg.norm(found - wanted.mean(axis=0), axis=1).argsort(kind="stable")
     for share in (1.0, 0.9, 0.8, 0.7, 0.6, 0.5):
         rows = np.sort(nearest_first[: max(1, round(share * len(kept)))])
-        if (distance := feature_distance(found[rows], wanted)) <= config.max_distance:
+        if (distance := feature_distance(found[rows], wanted)) <= limit:
             return Verdict(kept[rows], matches, distance)
     return Verdict(kept[:0], matches, distance, Reason.UNLIKE)

@@ -18,6 +18,7 @@ WARMUP_STEPS = 30
 # The flow runs on images whose spectrum is about as flat and as strong as the noise's. A small network then
 # spends its steps on anatomy, and the way back smooths over the seams between patches.
 GAIN = 2.0
+STANDARD_SPREAD = 0.8
 KNEE = 5.0  # cycles across the image
 
 
@@ -36,6 +37,11 @@ class Diffusion:
     ) -> None:
         self._lessons, self._config, self._device, self._any_class = lessons, config, device, class_count
         self._masked = config.conditioning == "mask"
+        self._mean: Tensor | float = 0.0
+        self._gain = GAIN
+        if config.dit.standardise and lessons.labels:
+            self._mean, spread = lessons.mean_and_spread()
+            self._gain = STANDARD_SPREAD / spread
         self._network = Dit(config.image_size, config.dit, class_count=class_count, masked=self._masked)
         self._average = deepcopy(self._network)
         self.networks = nn.ModuleDict({"network": self._network, "average": self._average}).to(device)
@@ -51,7 +57,7 @@ class Diffusion:
         # Mostly the noisy half of the path, where the anatomy is decided.
         times = (torch.randn(count) * 1.2 - 0.6).sigmoid().to(self._device)
         noise = torch.randn(images.shape).to(self._device)
-        velocity = _filter(images, 1) * GAIN - noise
+        velocity = _filter(images - self._mean, 1) * self._gain - noise
         noisy = noise + times.view(-1, 1, 1, 1) * velocity
         found = self._network(noisy, times, labels, masks if self._masked else None)
         functional.mse_loss(found, velocity).backward()
@@ -80,4 +86,4 @@ class Diffusion:
                 now = torch.lerp(velocity(time, self._any_class), now, dit.guidance)
             slope = now if before is None else now + (now - before) * stride / (2 * last_stride)
             images, before, last_stride = images + stride * slope, now, stride
-        return _filter(images / GAIN, -1)
+        return _filter(images / self._gain, -1) + self._mean

@@ -24,6 +24,12 @@ class Lessons:
         pictures = mirror(pictures) if mirrored else pictures
         return pictures[:, :1] * 2 - 1, pictures[:, 1:]
 
+    def mean_and_spread(self) -> tuple[Tensor, float]:
+        """The mean image (S, S) in [-1, 1], made symmetric, and the standard deviation about it."""
+        some = torch.from_numpy(self._real.images[:: len(self._real) // 1000 + 1]) / 127.5 - 1
+        mean = (some + some.flip(-1)).mean(dim=0) / 2
+        return mean.to(self._device), max((some - mean).std().item(), 0.01)
+
     def balanced_labels(self, count: int, among: list[int] | None = None) -> Tensor:
         among = among or self.labels
         return torch.tensor(among)[(torch.arange(count) + torch.randint(len(among), ())) % len(among)]

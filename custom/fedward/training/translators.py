@@ -19,6 +19,8 @@ from fedward.nets.translator import ToneTable, Translator
 from fedward.training import loop
 from fedward.training.lessons import Lessons
 
+MAX_STRETCH = 3
+
 
 def fit_translator(
     own: ImageSet,
@@ -51,8 +53,12 @@ def _match_histograms(own: ImageSet, pool: ImageSet, labels: list[int]) -> ToneT
         shares = np.mean([count / np.sum(count) for count in counts], axis=0) + 1e-12
         return shares.cumsum() - shares / 2
 
-    table = ToneTable()
-    table.levels.copy_(torch.from_numpy(np.interp(quantiles(own), quantiles(pool), np.arange(256) / 255)))
+    ranks, table = quantiles(own), ToneTable()
+    matched = np.interp(ranks, quantiles(pool), np.arange(256) / 255)
+    # A steep stretch would turn the noise of a flat background into spots.
+    limited = np.diff(matched, prepend=matched[0]).clip(max=MAX_STRETCH / 255).cumsum()
+    median = np.abs(ranks - 0.5).argmin()
+    table.levels.copy_(torch.from_numpy(limited + matched[median] - limited[median]))
     return table
 
 

@@ -60,11 +60,12 @@ synthetic:
       depth: 4
       learning_rate: 0.002
       sampling_steps: 8
+      standardise: false
       guidance: 1.0
   screen:
     backbone: resnet18.a1_in1k
     image_size: 128
-    max_distance: 2.0
+    max_distance: 0.95
     min_variety: 0.2
 harmonisation:
   method: none
@@ -79,7 +80,7 @@ harmonisation:
     epochs: 100
     max_steps: 250
     batch_size: 8
-    learning_rate: 0.001
+    learning_rate: 0.0003
     cycle_weight: 2.0
     identity_weight: 0.0
 privacy:

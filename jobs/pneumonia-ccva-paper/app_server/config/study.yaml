@@ -60,11 +60,12 @@ synthetic:
       depth: 12
       learning_rate: 0.0001
       sampling_steps: 25
+      standardise: true
       guidance: 1.0
   screen:
     backbone: resnet50.a1_in1k
     image_size: 224
-    max_distance: 2.0
+    max_distance: 0.95
     min_variety: 0.2
 harmonisation:
   method: cyclegan
