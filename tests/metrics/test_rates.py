@@ -80,16 +80,26 @@ def test_every_image_is_in_one_bin_of_enough_patients(seed, fewest):
         assert [one.negatives, one.positives] == np.bincount(found.labels[place == at], minlength=2).tolist()
 
 
-@given(st.integers(0, 10**6), st.floats(0.5, 1))
-def test_the_threshold_reaches_the_stated_sensitivity_on_the_images_that_fixed_it(seed, wanted):
-    sites = [cohort(seed + site) for site in range(3)]
-    decision = bins.decide([one for site in sites for one in site.bins(min_cell=5)], sensitivity=wanted)
-    positives = np.concatenate([logit(site.probabilities[site.labels == 1, 1]) for site in sites])
-    assert (
-        wanted - 1e-9
-        <= (expit(decision.slope * positives + decision.intercept) >= decision.threshold).mean()
-        <= wanted + 0.15
+def sensitivity_of(sites, wanted, min_cell):
+    decision = bins.decide(
+        [one for site in sites for one in site.bins(min_cell=min_cell)], sensitivity=wanted
     )
+    positives = np.concatenate([logit(site.probabilities[site.labels == 1, 1]) for site in sites])
+    return (expit(decision.slope * positives + decision.intercept) >= decision.threshold).mean()
+
+
+@given(st.integers(0, 10**6), st.floats(0.5, 1))
+def test_the_threshold_gives_the_stated_sensitivity_on_the_images_that_fixed_it(seed, wanted):
+    sites = [cohort(seed + site) for site in range(3)]
+    assert wanted - 1e-9 <= sensitivity_of(sites, wanted, 1) <= wanted + 0.05
+    assert sensitivity_of(sites, wanted, 5) == pytest.approx(wanted, abs=0.04)
+
+
+def test_a_site_of_few_patients_and_many_images_does_not_drag_the_threshold_down():
+    many = cohort(1, patients=60)
+    few = Predictions(many.labels, many.probabilities, many.groups % 5)
+    assert len(few.bins(min_cell=6)) == 0 < len(few.bins(min_cell=5))
+    assert sensitivity_of([cohort(0), few], 0.9, 5) == pytest.approx(0.9, abs=0.04)
 
 
 def test_binned_counts_give_nearly_the_auc_and_calibration_of_the_pooled_scores():

@@ -17,6 +17,7 @@ class Bin(Settings):
 
     low: float
     logit: float  # their mean
+    spread: float = Field(0, ge=0)  # and standard deviation
     probability: Share  # their mean
     negatives: NonNegativeInt
     positives: NonNegativeInt
@@ -31,7 +32,7 @@ class Decision(Settings):
     slope: float = Field(1.0, gt=0)
     intercept: float = 0.0
     threshold: Share = 0.5
-    # What the threshold gave on the validation images. None if they could not fix one.
+    # What the threshold gives on the validation images, as their bins tell. None if they could not fix one.
     sensitivity: Share | None = None
     specificity: Share | None = None
 
@@ -68,5 +69,5 @@ class Familiar(Settings):
     """How far a site's validation images lie from their mean in feature space."""
 
     centre: tuple[float, ...]
-    distance: float  # the mean of log(1 - cosine)
+    distance: float  # the mean of 1 - cosine
     spread: float = Field(ge=0)  # its standard deviation

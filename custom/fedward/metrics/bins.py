@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtri, softmax
 
 from fedward.core.figures import MAX_BINS, Bin, Decision
 from fedward.metrics.auc import Labels, weighted_auc
@@ -14,6 +14,7 @@ from fedward.metrics.auc import Labels, weighted_auc
 # Edges lie on a fixed grid of log-odds, so that none is an image's score.
 GRID, LIMIT = 1 / 16, 30.0
 SLOPES = (0.05, 10.0)
+_NORMAL = ndtri((np.arange(25) + 0.5) / 25)
 
 
 def binned(
@@ -39,6 +40,7 @@ def binned(
         Bin(
             low=low,
             logit=logits[rows].mean().round(4),
+            spread=logits[rows].std().round(2),
             probability=probabilities[rows].mean().round(6),
             negatives=int((labels[rows] == 0).sum()),
             positives=int(labels[rows].sum()),
@@ -52,10 +54,35 @@ def _columns(bins: Sequence[Bin], *names: str) -> list[NDArray[np.float64]]:
 
 
 def decide(bins: Sequence[Bin], *, sensitivity: float | None) -> Decision:
-    """Platt's calibration, and the highest threshold that is sure to reach `sensitivity` on these images."""
-    lows, logits, negatives, positives = _columns(bins, "low", "logit", "negatives", "positives")
+    """Platt's calibration, and the highest threshold that reaches `sensitivity` on these images."""
+    lows, logits, spreads, negatives, positives = _columns(
+        bins, "low", "logit", "spread", "negatives", "positives"
+    )
     if not (negatives.sum() and positives.sum()):
         return Decision()
+    slope, intercept = _platt(logits, negatives, positives)
+    # A small site's bins are wide. Within each, scores are taken to be normal, with the positives towards the top.
+    scores = np.maximum(logits[:, None] + spreads[:, None] * _NORMAL, lows[:, None])
+    softness = np.logaddexp(0, slope * scores + intercept)
+    positive = positives[:, None] * softmax(slope * scores - softness, axis=1) / positives.sum()
+    negative = negatives[:, None] * softmax(-softness, axis=1) / negatives.sum()
+    cut = -intercept / slope
+    if sensitivity is not None:
+        falling = np.argsort(-scores, axis=None)
+        reached = (positive.ravel()[falling].cumsum() >= sensitivity - 1e-9).argmax()
+        cut = np.floor(scores.ravel()[falling[reached]] / GRID - 0.01) * GRID
+    return Decision(
+        slope=slope,
+        intercept=intercept,
+        threshold=float(expit(slope * cut + intercept)),
+        sensitivity=round(positive[scores >= cut].sum(), 4),
+        specificity=round(negative[scores < cut].sum(), 4),
+    )
+
+
+def _platt(
+    logits: NDArray[np.float64], negatives: NDArray[np.float64], positives: NDArray[np.float64]
+) -> list[float]:
     # Platt's softened targets keep the slope finite when the classes do not overlap.
     target = positives * (positives.sum() + 1) / (positives.sum() + 2) + negatives / (negatives.sum() + 2)
 
@@ -63,18 +90,7 @@ def decide(bins: Sequence[Bin], *, sensitivity: float | None) -> Decision:
         fitted = line[0] * logits + line[1]
         return float(((negatives + positives) * np.logaddexp(0, fitted) - target * fitted).sum())
 
-    slope, intercept = minimize(loss, [1.0, 0.0], bounds=[SLOPES, (None, None)]).x.tolist()
-    if sensitivity is None:
-        cut = -intercept / slope
-    else:
-        cut = max(low for low in lows if positives[lows >= low].sum() >= sensitivity * positives.sum() - 1e-9)
-    return Decision(
-        slope=slope,
-        intercept=intercept,
-        threshold=float(expit(slope * cut + intercept)) if cut > -LIMIT else 0.0,
-        sensitivity=positives[(lows if sensitivity else logits) >= cut].sum() / positives.sum(),
-        specificity=negatives[logits < cut].sum() / negatives.sum(),
-    )
+    return minimize(loss, [1.0, 0.0], bounds=[SLOPES, (None, None)]).x.tolist()
 
 
 def auc_of(bins: Sequence[Bin]) -> float | None:

@@ -9,7 +9,7 @@ from fedward.core.figures import Familiar
 
 Vectors = NDArray[np.float32]
 # How many standard deviations beyond a site's usual distance an image is unlike that site's.
-UNFAMILIAR_DEVIATIONS = 3.5
+UNFAMILIAR_DEVIATIONS = 3.0
 
 
 def complexity_score(synthetic: Vectors, real: Vectors) -> float:
@@ -27,7 +27,7 @@ def familiarity(embeddings: Vectors, groups: NDArray[np.int64]) -> Familiar:
     _, patient, counts = np.unique(groups, return_inverse=True, return_counts=True)
     means = np.zeros((len(counts), embeddings.shape[1]))
     np.add.at(means, patient, embeddings / counts[patient, None])
-    distances = _log_distance(embeddings, means.sum(axis=0) - means[patient])
+    distances = _cosine_distance(embeddings, means.sum(axis=0) - means[patient])
     centre = tuple(means.mean(axis=0).round(4).tolist())
     return Familiar(centre=centre, distance=float(distances.mean()), spread=float(distances.std()))
 
@@ -35,10 +35,10 @@ def familiarity(embeddings: Vectors, groups: NDArray[np.int64]) -> Familiar:
 def is_unfamiliar(embeddings: Vectors, sites: Sequence[Familiar]) -> NDArray[np.bool_]:
     """Whether each image is unlike those of every site."""
     spread = np.sqrt(np.mean([site.spread**2 for site in sites]))
-    beyond = [_log_distance(embeddings, np.array(site.centre)) - site.distance for site in sites]
+    beyond = [_cosine_distance(embeddings, np.array(site.centre)) - site.distance for site in sites]
     return np.min(beyond, axis=0) > UNFAMILIAR_DEVIATIONS * spread
 
 
-def _log_distance(embeddings: Vectors, centres: NDArray[np.float64]) -> NDArray[np.float64]:
+def _cosine_distance(embeddings: Vectors, centres: NDArray[np.float64]) -> NDArray[np.float64]:
     cosine = (embeddings * centres).sum(axis=-1) / np.linalg.norm(centres, axis=-1).clip(min=1e-12)
-    return np.log((1 - cosine).clip(min=1e-9))
+    return 1 - cosine
