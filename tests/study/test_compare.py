@@ -30,6 +30,7 @@ def test_every_arm_runs_on_the_same_patients_and_fills_the_tables(compare, sites
     } == set(zip(SITES, (10, 12, 14), strict=True))
     sizes = {site: part["training_images"] for site, part in results_of(runs / "fedavg")["sites"].items()}
     assert results_of(runs / "centralised")["sites"]["centralised"]["training_images"] == sum(sizes.values())
+    assert any("centralised" in e.study and e.kind == "update" for e in ledger.read(sites["site-1"]).entries)
     assert results_of(runs / "without-site-2")["sites"]["site-2"]["rounds_trained"] == 0
     assert results_of(runs / "heavy-synthetic")["synthetic"]["images_by_round"] == [160]
 

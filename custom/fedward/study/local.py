@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fedward.core.errors import InputError
-from fedward.core.messages import Reply, Request, read_reply
+from fedward.core.messages import Reply, Request, Update, read_reply, read_request
 from fedward.core.packing import pack
 from fedward.core.release import OPEN_POLICY
 from fedward.core.study import CENTRALISED, StudyConfig
 from fedward.data.config import SITE_FILE, SiteConfig, load_site_config
 from fedward.data.dataset import SiteData
 from fedward.data.site_file import write_site_file
+from fedward.site import gate, ledger
 from fedward.site.site import Site
 
 
@@ -43,6 +44,17 @@ class _CentralisedSite(Site):
     def __init__(self, folder: Path, parts: Sequence[Site]) -> None:
         super().__init__(CENTRALISED, folder, one_machine=True)
         self._parts = parts
+
+    def handle(self, blob: bytes) -> bytes:
+        """These weights come from every site's images, so they belong in every site's ledger."""
+        packed = super().handle(blob)
+        if isinstance(reply := read_reply(packed), Update):
+            study = read_request(blob).study.name
+            for part in self._parts:
+                ledger.record(
+                    part.folder, study=study, kind=reply.kind, blob=packed, releases=gate.RELEASES[Update]
+                )
+        return packed
 
     def open_data(self, study: StudyConfig) -> SiteData:
         seed = study.split.seed
