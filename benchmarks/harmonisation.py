@@ -49,7 +49,7 @@ def main(xray, out):
             options = ["--classes", "normal,pneumonia", "--sites", count, "--images", IMAGES]
             fedward("divide", xray / "kermany", *options, "--out", out / f"divided-{count}")
         settings[f"{count} simulated"] = sorted((out / f"divided-{count}").glob("simulated-*"))
-    rows = []
+    rows, by_site = [], []
     for name, exports in settings.items():
         folder = out / name.lower().replace(" ", "-")
         sites = [word for export in exports for word in ("--site", f"{export.name}={export}")]
@@ -63,6 +63,8 @@ def main(xray, out):
                 for row in results["differences"]
                 if (row["arm"], row["reference"], row["labels"]) == ("harmonised", "fedavg", labels)
             )
+            aucs = (" ".join(f"{s['auc']['value']:.2f}" for s in row["sites"].values()) for row in arms)
+            by_site.append([name, f"{labels:.0%}", *aucs])
             run = folder / "runs" / f"fold0-seed0-labels{labels}" / "harmonised"
             translated = [
                 s["translated"]
@@ -90,7 +92,7 @@ def main(xray, out):
         "Translated",
         "Site told",
     ]
-    print(tabulate(rows, heads, "github"))
+    print(tabulate(rows, heads, "github"), tabulate(by_site, heads[:6], "github"), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -69,9 +69,7 @@ def progress_bars() -> Iterator[Report]:
 def print_results(folder: Path) -> None:
     results = read_results(folder)
     test, rounds, synthetic = results["test"], results["rounds_completed"], results["synthetic"]
-    table = Table(
-        "Site", "Test AUC", "95% interval", "Sensitivity", "Specificity", "Images", "Patients", box=None
-    )
+    table = Table("Site", "Test AUC", "95% interval", "Sens.", "Spec.", "Images", "Patients", box=None)
     for site, scores in test["sites"].items():
         rates = map(_figure, (scores["sensitivity"], scores["specificity"]))
         counts = (str(scores["images"]), str(scores["patients"]))

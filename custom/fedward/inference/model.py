@@ -22,7 +22,6 @@ from fedward.data.scan import list_images
 from fedward.inference.network import Network
 from fedward.metrics.features import is_unfamiliar
 from fedward.metrics.rates import predicted
-from fedward.nets.classifier import embedding
 from fedward.nets.translator import StoredTranslator, translator_path
 from fedward.training.device import best_device
 from fedward.training.examples import INFERENCE_BATCH
@@ -80,10 +79,10 @@ class Model:
         levels = torch.from_numpy(
             np.stack([network_input(plane, classifier.config.image_size) for plane in planes])
         )
-        found, features = self.network.look_at(levels[:, None].to(classifier.mean))
+        found, features, embedded = self.network.look_at(levels[:, None].to(classifier.mean))
         probabilities, evidence = found.cpu().numpy(), classifier.evidence(features).cpu().numpy()
         side, familiar = round(evidence.shape[1] ** 0.5), self.card.familiar
-        flags = is_unfamiliar(embedding(features).cpu().numpy(), familiar) if familiar else None
+        flags = is_unfamiliar(embedded.cpu().numpy(), familiar) if familiar else None
         for at, label in enumerate(predicted(probabilities, self.threshold)):
             yield Prediction(
                 path=readable[at][0],

@@ -35,12 +35,14 @@ class Network(nn.Module):
         levels = resize_8_bit(resize_8_bit(image, CACHE_SIZE), self.classifier.config.image_size)
         return self.look_at(levels)[0].float()
 
-    def look_at(self, levels: Tensor) -> tuple[Tensor, Tensor]:
-        """Images of the network's own size to their probabilities and features."""
+    def look_at(self, levels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Images of the network's own size to their probabilities, features and embeddings."""
         pixels = (
             translate(self.translator, levels) if isinstance(self.translator, nn.Module) else levels
         ) / 255
-        views = [pixels, pixels.flip(-1)] if self.classifier.config.mirror_test else [pixels]
-        features = [self.classifier.features(view) for view in views]
-        logits = torch.stack([self.classifier.classify(view)[0] for view in features])
-        return calibrated(logits, self.decision), features[0]
+        features, embedded = self.classifier.features_and_embedding(pixels)
+        views = [features]
+        if self.classifier.config.mirror_test:
+            views.append(self.classifier.features(pixels.flip(-1)))
+        logits = torch.stack([self.classifier.classify(view)[0] for view in views])
+        return calibrated(logits, self.decision), features, embedded

@@ -9,7 +9,7 @@ from fedward.core.figures import Familiar
 
 Vectors = NDArray[np.float32]
 # How many standard deviations beyond a site's usual distance an image is unlike that site's.
-UNFAMILIAR_DEVIATIONS = 3.0
+UNFAMILIAR_DEVIATIONS = 4.0
 
 
 def complexity_score(synthetic: Vectors, real: Vectors) -> float:

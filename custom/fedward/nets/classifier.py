@@ -88,6 +88,14 @@ class Classifier(nn.Module):
     def features_from_trunk(self, tokens: Tensor) -> Tensor:
         return self._arrange(self.backbone.norm(self.backbone.blocks[self.trunk_depth :](tokens)))
 
+    def features_and_embedding(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The embedding comes from below the trained blocks if it can. Above them, only the class still shows."""
+        if self.trunk_depth and self.config.train_blocks:
+            tokens = self.trunk(images)
+            return self.features_from_trunk(tokens), embedding(tokens)
+        features = self.features(images)
+        return features, embedding(features)
+
     def _pixels(self, images: Tensor) -> Tensor:
         return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 

@@ -124,7 +124,11 @@ def predict_as_delivered(
     model.eval()
     probabilities, embeddings = [], []
     for rows in examples.batches():
-        views = [examples.features(rows, mirrored=bool(side)) for side in range(1 + model.config.mirror_test)]
+        if model.config.train_blocks == 0:  # cached
+            embedded = embedding(features := examples.features(rows))
+        else:
+            features, embedded = model.features_and_embedding(examples.pictures(rows)[:, :1])
+        views = [features, examples.features(rows, mirrored=True)] if model.config.mirror_test else [features]
         probabilities.append(calibrated(torch.stack([model.classify(view)[0] for view in views]), decision))
-        embeddings.append(embedding(views[0]))
+        embeddings.append(embedded)
     return torch.cat(probabilities).cpu().numpy(), torch.cat(embeddings).cpu().numpy()
