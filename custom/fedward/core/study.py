@@ -152,17 +152,19 @@ class StudyConfig(Settings):
 
     def check_sites(self, sites: Sequence[str]) -> None:
         """Raise if a key names a site that is not among these."""
+        if self.evaluation.model:  # its keys name the sites that trained it
+            return
         named = {
             "evaluation.only": self.evaluation.only,
             "harmonisation.target": [self.harmonisation.target] if self.harmonisation.target else [],
             "label_fraction": self.label_fraction if isinstance(self.label_fraction, dict) else [],
         }
-        for key, names in named.items() if self.evaluation.model is None else ():
+        for key, names in named.items():
             if unknown := [name for name in names if name not in sites]:
                 raise InputError(f"{key} names {', '.join(unknown)}, and the sites are {', '.join(sites)}.")
-        if self.evaluation.model is None and not any(map(self.trains_at, sites)):
+        if not any(map(self.trains_at, sites)):
             raise InputError("evaluation.only names every site, so none would train. Leave one out of it.")
-        if self.evaluation.model is None and self.harmonisation.target in self.evaluation.only:
+        if self.harmonisation.target in self.evaluation.only:
             raise InputError("harmonisation.target only evaluates. Name a site that trains.")
 
     def differences(self, earlier: "StudyConfig") -> list[str]:

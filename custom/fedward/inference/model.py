@@ -119,8 +119,6 @@ def load_translator(card: ModelCard, site_dir: Path | None) -> nn.Module:
 
 
 def images_under(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
     images = list_images(path)
     masks = pair_masks(images)
     return [file for name, file in images.items() if not masks.get(name)]

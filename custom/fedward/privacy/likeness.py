@@ -61,10 +61,12 @@ class _Distinctive:
 class Likeness:
     def __init__(self, known: Tensor) -> None:
         self._known = known
-        coarse = [_resized(_detail(part, 32, 1.0), COARSE, smooth=False) for part in known.split(256)]
-        self._own_coarse = _Distinctive(torch.cat(coarse))
-        self._coarse = self._own_coarse(torch.cat(coarse).flatten(1))
-        self._typical = torch.cat(coarse).mean(dim=0).flatten()
+        coarse = torch.cat(
+            [_resized(_detail(part, 32, 1.0), COARSE, smooth=False) for part in known.split(256)]
+        )
+        self._own_coarse = _Distinctive(coarse)
+        self._coarse = self._own_coarse(coarse.flatten(1))
+        self._typical = coarse.mean(dim=0).flatten()
         some = known[:: -(-len(known) // COMMON_IMAGES)]
         self._own = {size: _Distinctive(_detail(some, size, GRAIN)) for size, _, _ in STAGES}
 

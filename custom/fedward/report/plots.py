@@ -117,9 +117,7 @@ def look_plots(looks: Mapping[str, Any]) -> Plots:
     return plots
 
 
-def interval_plot(
-    caption: str, across: str, rows: Mapping[str, Mapping[str, Any]], *, zero: bool = False
-) -> Plots:
+def interval_plot(caption: str, across: str, rows: Mapping[str, Mapping[str, Any]]) -> Plots:
     plots = Plots()
     if rows := {name: row for name, row in rows.items() if row["interval"]}:
         with plots.add(caption, across, height=0.9 + 0.3 * len(rows)) as axes:
@@ -129,6 +127,4 @@ def interval_plot(
             axes.set_yticks(range(len(rows)), [name[:26] for name in rows])
             axes.set_ylim(len(rows) - 0.5, -0.5)
             axes.xaxis.set_major_locator(MaxNLocator(4))
-            if zero:
-                axes.axvline(0, linestyle=":", color="grey")
     return plots

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedward import __version__
+from fedward.core.faults import Reason
 from fedward.core.harmonisation import Translation
 from fedward.core.model_folder import ModelCard
 from fedward.core.packing import Arrays
@@ -83,7 +84,7 @@ def _notes(study: StudyConfig, pool: Pool, translations: Mapping[str, Translatio
     return notes + [
         f"{site} keeps its own images: {one.reason.explanation}."
         for site, one in translations.items()
-        if one.reason and one.reason != "target"
+        if one.reason and one.reason != Reason.TARGET
     ]
 
 

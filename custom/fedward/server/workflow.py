@@ -131,9 +131,9 @@ class _Run:
         frozen, start = (model.network.weights(trained=trained) for trained in (False, True))
         del first
         look = Look(key=key, target_site=self.pool.target) if self.pool.target else None
-        self._prepare_sites(frozen, start, look)
+        shared = self._prepare_sites(frozen, start, look)
         mixed = roster.share(teaching, roster.trainers) if teaching and study.synthetic.site_share else None
-        rounds = ClassifierRounds(study, roster, model, digest(frozen), look.key if look else None, mixed)
+        rounds = ClassifierRounds(study, roster, model, shared, look.key if look else None, mixed)
         self._play(rounds, start, inputs)
         best = self.state.best_weights
         self.report(Progress(stage="Fixing calibration and threshold"))
@@ -195,7 +195,8 @@ class _Run:
         generator = federated_generator(roster, self.folder, self.report) if source == "federated" else {}
         return gather(roster, roster.trainers, self.report, features=features, generator=generator)
 
-    def _prepare_sites(self, frozen: Arrays, trained: Arrays, look: Look | None) -> None:
+    def _prepare_sites(self, frozen: Arrays, trained: Arrays, look: Look | None) -> str:
+        """Returns the digest by which the sites know the frozen weights."""
         roster, sites = self.roster, self.roster.federation.sites
         name = roster.share(frozen, sites)
         if look:
@@ -207,6 +208,7 @@ class _Run:
                 study=self.study, frozen=name, look=look.key, pool=pool, target=target, arrays=trained
             )
             self.translations = harmonising.harmonise(roster, request, self.checkpoints)
+        return name
 
 
 def _plot(board: SummaryWriter, record: RoundRecord) -> None:
