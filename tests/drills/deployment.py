@@ -38,9 +38,9 @@ def run(*words):
 class Deployment(ExitStack):
     """With `site_folders`, kits from `fedward provision`. Without, stock kits from `nvflare provision`."""
 
-    def __init__(self, folder, site_folders=None, *, namespaces=False):
+    def __init__(self, folder, site_folders=None, *, namespaces=False, injection=INJECTION):
         super().__init__()
-        self.folder, self.site_folders = folder, site_folders
+        self.folder, self.site_folders, self.injection = folder, site_folders, injection
         self.sites = tuple(site_folders or SITES)
         self.hub, self.remote = (f"drill-{secrets.token_hex(4)}" if namespaces else None for _ in range(2))
         self.server = "server" if namespaces else "localhost"
@@ -119,7 +119,7 @@ class Deployment(ExitStack):
         namespace = self.remote if name == "site-3" else self.hub
         inside = ["ip", "netns", "exec", namespace] if namespace else []
         return self.processes[name].start(
-            [*inside, *words], PYTHONPATH=str(INJECTION), DRILL_FOLDER=str(self.folder), **options
+            [*inside, *words], PYTHONPATH=str(self.injection), DRILL_FOLDER=str(self.folder), **options
         )
 
     def start(self, name):

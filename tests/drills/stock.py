@@ -13,16 +13,17 @@ from drills.deployment import ADMIN, Deployment
 
 WATCH_SECONDS = 100
 ROUNDS = 3
+CODE = Path(__file__).parent / "stock_job"
 
 
-def write_job(folder):
+def write_job(folder, code=CODE, *, model="stock_model.Zeros", site="stock_site.AddOne", rounds=ROUNDS):
     fedavg = {
         "path": "nvflare.app_common.workflows.fedavg.FedAvg",
-        "args": {"num_clients": 3, "num_rounds": ROUNDS},
+        "args": {"num_clients": 3, "num_rounds": rounds},
     }
     persistor = {
         "path": "nvflare.app_opt.pt.file_model_persistor.PTFileModelPersistor",
-        "args": {"model": {"path": "stock_model.Zeros"}},
+        "args": {"model": {"path": model}},
     }
     files = {
         "meta.json": {"name": "stock", "min_clients": 2, "deploy_map": {"app": ["@ALL"]}},
@@ -33,11 +34,11 @@ def write_job(folder):
         },
         "app/config/config_fed_client.json": {
             "format_version": 2,
-            "executors": [{"tasks": ["train"], "executor": {"path": "stock_site.AddOne"}}],
+            "executors": [{"tasks": ["train"], "executor": {"path": site}}],
         },
     }
     (folder / "app" / "config").mkdir(parents=True)
-    shutil.copytree(Path(__file__).parent / "stock_job", folder / "app" / "custom")
+    shutil.copytree(code, folder / "app" / "custom")
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
     return folder

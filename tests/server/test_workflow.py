@@ -78,6 +78,7 @@ def test_metrics_reach_tensorboard(unbroken):
         ["strategy.aggregate=median"],
         ["strategy.server_optimiser=fedadam"],
         ["network.train_blocks=0", "training.augment=none", "synthetic.site_share=0.3"],
+        ["network.head=lesion", "network.train_blocks=0", "training.epochs=2", "training.views=2"],
         ["network.backbone=test_vit", "network.head=pooled", "network.train_blocks=all"],
     ],
     ids=lambda changes: changes[0],

@@ -20,6 +20,7 @@ TINY = (
     "network.pretrained=false",
     "network.image_size=64",
     "network.train_blocks=3",
+    "training.epochs=1",
     "training.batch_size=8",
     "training.learning_rate=0.001",
     "training.head_rate_factor=5",

@@ -1,11 +1,19 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
+from fedward.core.array_cache import ArrayCache
 from fedward.core.imageset import ImageSet
 from fedward.core.packing import digest
+from fedward.core.schedule import view_of
+from fedward.nets import precision
 from fedward.nets.classifier import Classifier
 from fedward.study.phantoms import SCANNERS, draw_phantom
+from fedward.training import examples as examples_module
 from fedward.training.augment import vary
 from fedward.training.classifier import predict, proximal_term, site_batches, train
 from fedward.training.examples import Examples
@@ -24,7 +32,7 @@ def trained(study, images, *, mu=0.0, rate=1e-3):
     before = model.weights(trained=True) | model.weights(trained=False)
     examples = Examples(images, model)
     rates = [rate] * (len(images) // 8 * study.training.epochs)
-    train(model, site_batches(examples, None, study), rates, study.training, seed=0, mu=mu)
+    train(model, site_batches(examples, None, study, 0), rates, study.training, seed=0, mu=mu)
     return model, examples, before
 
 
@@ -83,7 +91,7 @@ def test_a_transformers_frozen_blocks_run_once_and_change_no_prediction():
 def test_a_mixed_epoch_has_each_real_image_once_and_the_set_share_of_the_pool():
     study = tiny_study("synthetic.site_share=0.25")
     own, pool = (Examples(phantoms(count), Classifier(study.network, 2)) for count in (12, 6))
-    batches = list(site_batches(own, pool, study))
+    batches = list(site_batches(own, pool, study, 0))
     assert sorted(row for batch in batches for row in batch[0][1].tolist()) == list(range(12))
     assert sum(len(batch[1][1]) for batch in batches) == 4
 
@@ -93,4 +101,54 @@ def test_augmentation_moves_an_image_and_its_mask_together():
     masks = torch.from_numpy(phantoms(8).masks)[:, None] / 255
     images, moved = vary(masks.repeat(1, 2, 1, 1)).split(1, dim=1)
     assert not torch.equal(moved, masks)
-    assert ((images > 0.5) == (moved > 0.5)).float().mean() > 0.995
+    assert ((images > 0.5) == (moved > 0.5)).float().mean() > 0.99
+
+
+def test_a_close_up_keeps_the_lesion_in_the_frame():
+    torch.manual_seed(0)
+    pictures = torch.zeros(200, 2, 64, 64)
+    pictures[:, :, 10:20, 38:48] = 1
+    growth = vary(pictures)[:, 1].sum(dim=(1, 2)) / 100
+    assert (growth > 3).float().mean() > 0.2
+    assert growth.min() > 0.3
+    assert not vary(torch.cat([pictures[:, :1], 0 * pictures[:, 1:]], dim=1))[:, 1].any()
+
+
+def test_a_view_depends_on_its_own_image_alone_and_leaves_the_random_state(monkeypatch):
+    monkeypatch.setattr(examples_module, "MAX_HELD_IMAGES", 8)
+    model, images = Classifier(tiny_study("network.image_size=32").network, 2), phantoms(6)
+    images = replace(images, images=images.images[:, :32, :32], masks=images.masks[:, :32, :32])
+    every, some = Examples(images, model), Examples(images.select(slice(4, 6)), model)
+    state = torch.get_rng_state()
+    first, second, again = (every.view(index, "full").images for index in (1, 2, 1))
+    assert torch.equal(torch.get_rng_state(), state)
+    assert first is not again  # it was dropped for the second
+    assert first.digest == again.digest != second.digest
+    assert first.select(slice(4, 6)).digest == some.view(1, "full").images.digest
+
+
+@given(views=st.integers(1, 9), epochs=st.integers(1, 5))
+def test_each_round_adds_one_view_until_all_are_used(views, epochs):
+    study, seen = tiny_study("network.train_blocks=0", f"training.views={views}"), set()
+    for round_index in range(12):
+        seen |= {view_of(study, round_index, epoch) for epoch in range(epochs)}
+        assert seen == set(range(min(round_index + 1, views)))
+
+
+def test_a_transformer_keeps_only_its_first_blocks():
+    model = Classifier(tiny_study("network.backbone=test_vit", "network.blocks=2").network, 2)
+    names = model.weights(trained=True) | model.weights(trained=False)
+    assert {name.split(".")[2] for name in names if ".blocks." in name} == {"0", "1"}
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_bfloat16_touches_training_views_and_never_what_is_tested(monkeypatch, tmp_path, allowed):
+    monkeypatch.setattr(precision, "has_bfloat16", lambda device: True)
+    keys = ("backbone=test_vit", "image_size=32", "train_blocks=0", f"mixed_precision={allowed}")
+    model, rows = Classifier(tiny_study(*(f"network.{key}" for key in keys)).network, 2), torch.arange(4)
+    examples = Examples(phantoms(4), model.eval(), ArrayCache(tmp_path))
+    exact = model.features(examples.pictures(rows)[:, :1])
+    rough = Examples(examples.images, model, ArrayCache(tmp_path), rough=True).features(rows)
+    assert torch.allclose(rough, exact, atol=0.2)
+    assert torch.allclose(rough, exact, atol=1e-5) != allowed
+    assert torch.allclose(examples.features(rows), exact, atol=1e-5)

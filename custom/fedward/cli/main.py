@@ -6,6 +6,7 @@ import typer
 
 from fedward.cli import consortium, experiments, model, poc, run, site
 from fedward.core.errors import FedwardError
+from fedward.core.memory import keep_freed_memory
 
 app = typer.Typer(
     help="Train one image classifier across hospitals while their images stay home.",
@@ -24,6 +25,7 @@ for command in (*_COMMANDS, experiments.divide, consortium.provision, consortium
 
 
 def main() -> None:
+    keep_freed_memory()
     try:
         app()
     except FedwardError as error:

@@ -27,7 +27,7 @@ class ImageSet:
     def patient_count(self) -> int:
         return len(np.unique(self.groups))
 
-    def select(self, which: NDArray[np.int64] | NDArray[np.bool_]) -> "ImageSet":
+    def select(self, which: NDArray[np.int64] | NDArray[np.bool_] | slice) -> "ImageSet":
         fields = {name: None if value is None else value[which] for name, value in vars(self).items()}
         return ImageSet(**fields)  # type: ignore[arg-type]
 

@@ -27,6 +27,14 @@ def batch_sizes(image_count: int, batch_size: int) -> list[int]:
     return sizes
 
 
+def view_of(study: StudyConfig, round_index: int, epoch: int) -> int:
+    """Which fixed view of its images a site trains on. 0 is the images themselves, and each round adds a view."""
+    training = study.training
+    if study.network.train_blocks or training.augment == "none":
+        return 0
+    return (round_index + epoch) % min(training.views, round_index + 1)
+
+
 def mixed_in(study: StudyConfig, image_count: int) -> int:
     """How many pool images join a site's epoch, to make up `site_share` of it."""
     share = study.synthetic.site_share if study.synthetic.source != "none" else 0

@@ -25,21 +25,24 @@ class NetworkConfig(Settings):
     backbone: Backbone = "vit_small_patch14_dinov2.lvd142m"
     pretrained: bool = True
     image_size: int = Field(154, ge=16, le=1024)
-    head: Literal["lesion", "pooled"] = "lesion"
-    train_blocks: NonNegativeInt | Literal["all"] = 6
+    blocks: PositiveInt | Literal["all"] = 6
+    head: Literal["margin", "lesion", "pooled"] = "margin"
+    train_blocks: NonNegativeInt | Literal["all"] = 0
     mirror_test: bool = True
+    mixed_precision: bool = True
 
 
 class TrainingConfig(Settings):
-    epochs: PositiveInt = 1
+    epochs: PositiveInt = 3
     batch_size: int = Field(16, ge=2)
     learning_rate: PositiveFloat = 5e-5
-    head_rate_factor: PositiveFloat = 40.0
+    head_rate_factor: PositiveFloat = 80.0
     weight_decay: float = Field(0.01, ge=0, le=1)
     schedule: Literal["cosine", "step"] = "cosine"
     warmup: float = Field(0.08, ge=0, lt=1)
     decay_every: PositiveInt = 30
     augment: Literal["full", "mirror", "none"] = "full"
+    views: PositiveInt = 6
     mask_weight: float = Field(1.0, ge=0)
 
 
@@ -136,6 +139,7 @@ class StudyConfig(Settings):
             backbone=screen.backbone,
             pretrained=pretrained,
             image_size=screen.image_size,
+            blocks="all",
             head="pooled",
             train_blocks=0,
         )

@@ -86,6 +86,14 @@ def decode_all(root: Path, jobs: Sequence[Job]) -> Iterator[Result]:
         yield from results
 
 
+def read_files(files: Sequence[Path], size: int) -> Iterator[Grey | str]:
+    """Each file as a network's input, or why it gives none."""
+    for found, planes in decode_all(Path.cwd(), [(str(file), ()) for file in files]):
+        yield found.error or network_input(
+            np.frombuffer(planes[found.pixels], np.uint8).reshape(CACHE_SIZE, CACHE_SIZE), size
+        )
+
+
 def _submit(root: Path, jobs: Sequence[Job]) -> Future[list[Result]]:
     workers = loky.get_reusable_executor(timeout=5, initializer=_follow_parent, initargs=(os.getpid(),))
     return workers.submit(_decode_batch, root, jobs)

@@ -12,8 +12,8 @@ from nvflare.apis.signal import Signal
 from fedward.core.errors import InputError
 from fedward.core.faults import Fault
 from fedward.core.memory import return_freed_memory
-from fedward.core.messages import failure
-from fedward.core.packing import pack
+from fedward.core.messages import failure, read_request
+from fedward.core.packing import pack, unpack
 from fedward.flare import wire
 from fedward.flare.kit_settings import read_kit_settings
 from fedward.site.supervisor import Supervisor
@@ -25,6 +25,7 @@ class SiteExecutor(Executor):
     def __init__(self) -> None:
         super().__init__()
         self._supervisor: Supervisor | None = None
+        self._kept: dict[int, bytes] = {}
 
     def execute(
         self, task_name: str, shareable: Shareable, fl_ctx: FLContext, abort_signal: Signal
@@ -36,8 +37,16 @@ class SiteExecutor(Executor):
             self._supervisor = self._supervisor or _supervisor_for(fl_ctx)
         except InputError:
             return Shareable({wire.MESSAGE: pack(failure(Fault.NO_CONFIG))})
+        request, kept = shareable.pop(wire.MESSAGE), self._kept
+        self._kept = {shareable[wire.KEEP]: request} if wire.KEEP in shareable else {}
+        if wire.REUSE in shareable:
+            if shareable[wire.REUSE] not in kept:
+                return Shareable({wire.MESSAGE: pack(failure(Fault.NOT_STORED))})
+            arrays = unpack(kept.pop(shareable[wire.REUSE]))["arrays"]
+            request = pack(read_request(request).model_copy(update={"arrays": arrays}))
+            del arrays
         reply = self._supervisor.handle(
-            shareable.pop(wire.MESSAGE), give_up=lambda: abort_signal.triggered or time.monotonic() > ends
+            request, give_up=lambda: abort_signal.triggered or time.monotonic() > ends
         )
         return Shareable({wire.MESSAGE: reply})
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from nvflare.apis.controller_spec import ClientTask, Task
 from nvflare.apis.fl_context import FLContext
@@ -11,10 +12,24 @@ from nvflare.apis.signal import Signal
 
 from fedward.core.faults import Fault
 from fedward.core.memory import return_freed_memory
-from fedward.core.messages import Reply, Request, failure, read_reply
-from fedward.core.packing import pack
+from fedward.core.messages import Reply, Request, Scores, Validate, failure, read_reply
+from fedward.core.packing import Arrays, pack
 from fedward.core.progress import StudyStopped
 from fedward.flare import wire
+
+
+class _Kept(NamedTuple):
+    """The arrays of the last task, which the sites that answered it still hold."""
+
+    number: int
+    arrays: Arrays
+    replies: dict[str, Reply]
+
+    def serves(self, arrays: Arrays, sites: Sequence[str]) -> bool:
+        same = arrays.keys() == self.arrays.keys() and all(
+            arrays[name] is self.arrays[name] for name in arrays
+        )
+        return same and all(isinstance(self.replies.get(site), Scores) for site in sites)
 
 
 class FlareFederation:
@@ -25,6 +40,7 @@ class FlareFederation:
         self._in_job = {client.name for client in fl_ctx.get_engine().get_clients()}
         self.sites = tuple(sorted(sites or self._in_job))
         self.waiting_for: list[str] = []
+        self._kept = _Kept(0, {}, {})
 
     def ask(self, request: Request, *, sites: Sequence[str], deadline: float) -> dict[str, Reply]:
         replies: dict[str, Reply] = {}
@@ -38,7 +54,7 @@ class FlareFederation:
         # A site that FLARE has given up on is still offered the task, so that it can rejoin, but not waited for.
         if targets := [site for site in sites if site in self._in_job]:
             return_freed_memory()
-            data = Shareable({wire.MESSAGE: pack(request), wire.DEADLINE: deadline})
+            data = Shareable({**self._content(request, targets, replies), wire.DEADLINE: deadline})
             task = Task(name=wire.TASK, data=data, result_received_cb=receive)
             self._controller.broadcast(task, self._fl_ctx, targets=targets, min_responses=len(targets))
             try:
@@ -54,6 +70,15 @@ class FlareFederation:
         return {
             s: replies.get(s) or failure(Fault.LATE if self._is_connected(s) else Fault.ABSENT) for s in sites
         }
+
+    def _content(self, request: Request, targets: list[str], replies: dict[str, Reply]) -> dict[str, object]:
+        kept, keep = self._kept, isinstance(request, Validate)
+        self._kept = _Kept(kept.number + 1, request.arrays, replies) if keep else _Kept(kept.number, {}, {})
+        if keep:
+            return {wire.MESSAGE: pack(request), wire.KEEP: self._kept.number}
+        if kept.serves(request.arrays, targets):
+            return {wire.MESSAGE: pack(request.model_copy(update={"arrays": {}})), wire.REUSE: kept.number}
+        return {wire.MESSAGE: pack(request)}
 
     def _wait(self, targets: list[str], replies: dict[str, Reply], deadline: float) -> None:
         ends = time.monotonic() + deadline

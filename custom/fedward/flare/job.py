@@ -69,7 +69,7 @@ def _not_the_model(folder: str, names: list[str]) -> set[str]:
 def _server_config(sites: Sequence[str]) -> dict[str, Any]:
     return {
         "format_version": 2,
-        "server": {"task_request_interval": 0.2},
+        "server": {"task_request_interval": 0.1},
         "dead_client_grace_period": 5,
         "dead_client_check_lead_time": 5,
         "workflows": [{"id": "study", "path": CONTROLLER, "args": {"sites": list(sites)}}],

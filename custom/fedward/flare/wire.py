@@ -10,6 +10,9 @@ from fedward.core.study import StudyConfig
 TASK = "fedward"
 MESSAGE = "message"
 DEADLINE = "deadline"
+# The weights that a site validates are usually those that it trains next, so they travel once. A task with KEEP
+# names its arrays by that number, and the next task may give the number as REUSE in place of arrays.
+KEEP, REUSE = "keep", "reuse"
 STATUS_COMMAND = "fedward_status"
 STUDY_FILE = "study.yaml"
 MODEL_FOLDER = "model"  # beside it, in an evaluation job

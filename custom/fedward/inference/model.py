@@ -15,9 +15,8 @@ from torch import nn
 from fedward.core import model_folder, packing
 from fedward.core.errors import InputError
 from fedward.core.model_folder import ModelCard
-from fedward.data.decoding import decode_all
+from fedward.data.decoding import read_files
 from fedward.data.masks import pair_masks
-from fedward.data.reader import CACHE_SIZE, network_input
 from fedward.data.scan import list_images
 from fedward.inference.network import Network
 from fedward.metrics.features import is_unfamiliar
@@ -65,20 +64,17 @@ class Model:
 
     def predict_files(self, files: Iterable[Path]) -> Iterator[Prediction]:
         files = list(files)
-        decoded = zip(files, decode_all(Path.cwd(), [(str(file), ()) for file in files]), strict=True)
+        decoded = zip(files, read_files(files, self.card.study.network.image_size), strict=True)
         while batch := list(itertools.islice(decoded, INFERENCE_BATCH)):
-            readable = [(file, planes[found.pixels]) for file, (found, planes) in batch if not found.error]
+            readable = [(file, image) for file, image in batch if not isinstance(image, str)]
             made = self._predict(readable) if readable else iter(())
-            for file, (found, _) in batch:
-                yield Prediction(file, error=found.error) if found.error else next(made)
+            for file, image in batch:
+                yield Prediction(file, error=image) if isinstance(image, str) else next(made)
 
     @torch.no_grad()
-    def _predict(self, readable: list[tuple[Path, bytes]]) -> Iterator[Prediction]:
+    def _predict(self, readable: list[tuple[Path, NDArray[np.uint8]]]) -> Iterator[Prediction]:
         classifier = self.network.classifier
-        planes = [np.frombuffer(plane, np.uint8).reshape(CACHE_SIZE, CACHE_SIZE) for _, plane in readable]
-        levels = torch.from_numpy(
-            np.stack([network_input(plane, classifier.config.image_size) for plane in planes])
-        )
+        levels = torch.from_numpy(np.stack([image for _, image in readable]))
         found, features, embedded = self.network.look_at(levels[:, None].to(classifier.mean))
         probabilities, evidence = found.cpu().numpy(), classifier.evidence(features).cpu().numpy()
         side, familiar = round(evidence.shape[1] ** 0.5), self.card.familiar

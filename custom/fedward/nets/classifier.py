@@ -1,4 +1,4 @@
-"""A timm backbone under one of two heads, and the split of its weights into frozen and trained."""
+"""A timm backbone under a head, and the split of its weights into frozen and trained."""
 
 from typing import Any, Self
 
@@ -12,40 +12,8 @@ from fedward.core.errors import InputError
 from fedward.core.figures import Decision
 from fedward.core.packing import Arrays
 from fedward.core.study import NetworkConfig
-
-
-class PooledHead(nn.Module):
-    """The usual linear layer on the image's summary."""
-
-    def __init__(self, width: int, outputs: int) -> None:
-        super().__init__()
-        self.classify = nn.Linear(width, outputs)
-
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
-        return self.classify(features[:, 0]), None
-
-
-class LesionHead(nn.Module):
-    """Scores each patch as lesion or not, and classifies the summary beside the score-weighted patches.
-
-    Masks teach the score where a site has them. Without any, it is attention learned from the labels.
-    """
-
-    def __init__(self, width: int, outputs: int) -> None:
-        super().__init__()
-        self.score = nn.Sequential(nn.Linear(width, 64), nn.GELU(), nn.Linear(64, 1))
-        self.classify = nn.Linear(2 * width, outputs)
-        nn.init.zeros_(self.classify.weight)
-
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
-        features = functional.layer_norm(features, features.shape[-1:])
-        summary, patches = features[:, 0], features[:, 1:]  # (B, C), (B, P, C)
-        scores = self.score(patches)  # (B, P, 1)
-        lesion = (functional.logsigmoid(scores).softmax(dim=1) * patches).sum(dim=1)  # (B, C)
-        return self.classify(torch.cat([summary, lesion], dim=1)), scores[..., 0]
-
-
-HEADS = {"pooled": PooledHead, "lesion": LesionHead}
+from fedward.nets.heads import HEADS
+from fedward.nets.precision import mixed_precision
 
 
 class Classifier(nn.Module):
@@ -69,9 +37,14 @@ class Classifier(nn.Module):
         )
         self.trunk_depth = sum(not any(p.requires_grad for p in block.parameters()) for block in blocks)
 
-    def features(self, images: Tensor) -> Tensor:
-        """(B, 1, S, S) in [0, 1] to (B, 1 + P, C): the class token or the mean patch, then the patches."""
-        return self._arrange(self.backbone.forward_features(self._pixels(images)))
+    def features(self, images: Tensor, *, rough: bool = False) -> Tensor:
+        """(B, 1, S, S) in [0, 1] to (B, 1 + P, C): the class token or the mean patch, then the patches.
+
+        `rough` allows bfloat16, which will do for training, but never for a reported figure or a prediction.
+        """
+        with mixed_precision(images.device, wanted=rough and self.config.mixed_precision):
+            found = self.backbone.forward_features(self._pixels(images))
+        return self._arrange(found.float())
 
     def trunk(self, images: Tensor) -> Tensor:
         """The tokens after the frozen blocks, which are the same in every round."""
@@ -110,7 +83,7 @@ class Classifier(nn.Module):
         return torch.cat([summary, found[:, prefix:]], dim=1)
 
     def classify(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Class logits (B, K) and, from the lesion head, patch logits (B, P)."""
+        """Class logits (B, K) and, from a head that finds lesions, patch logits (B, P)."""
         logits, patch_logits = self.head(features)
         if logits.shape[1] == 1:  # so that cross-entropy is the paper's binary cross-entropy
             logits = functional.pad(logits, (1, 0))
@@ -120,7 +93,7 @@ class Classifier(nn.Module):
         return self.classify(self.features(images))[0]
 
     def evidence(self, features: Tensor) -> Tensor:
-        """(B, P): the weight that the lesion head gives each patch, or each patch's vote for the likeliest class."""
+        """(B, P): the weight that the head gives each patch, or each patch's vote for the likeliest class."""
         logits, patch_logits = self.classify(features)
         if patch_logits is not None:
             return patch_logits.sigmoid()
@@ -180,7 +153,10 @@ def _create_backbone(config: NetworkConfig, *, download: bool) -> Any:
     require_backbone(config)
     cfg = timm.get_pretrained_cfg(config.backbone)
     size: dict[str, Any] = {"img_size": config.image_size} if cfg and cfg.fixed_input_size else {}
-    return timm.create_model(config.backbone, pretrained=download, num_classes=0, **size)
+    backbone = timm.create_model(config.backbone, pretrained=download, num_classes=0, **size)
+    if type(backbone) is VisionTransformer and isinstance(config.blocks, int):
+        backbone.blocks = backbone.blocks[: config.blocks]
+    return backbone
 
 
 def _freeze(backbone: Any, train_blocks: int | str) -> list[nn.Module]:

@@ -2,8 +2,10 @@
 classes: [benign, malignant]
 rounds: 8
 network:
-  train_blocks: 0
+  blocks: all
+  head: lesion
 training:
+  epochs: 1
   batch_size: 64
   head_rate_factor: 300
   mask_weight: 4

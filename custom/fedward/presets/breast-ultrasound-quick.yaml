@@ -1,8 +1,5 @@
-# The same heads on frozen features, which each site computes once. For trials and wide comparisons.
+# The default with no augmented views and shorter generators. For trials and wide comparisons.
 classes: [benign, malignant]
-rounds: 20
-network:
-  train_blocks: 0
 training:
   epochs: 2
   augment: none

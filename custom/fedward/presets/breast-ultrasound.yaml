@@ -1,2 +1,2 @@
-# Our best recipe that suits a CPU: a fine-tuned, lesion-aware DINOv2-small. Every other key has its default.
+# Our best recipe: a lesion-and-margin head on the first half of DINOv2-small. Every other key has its default.
 classes: [benign, malignant]

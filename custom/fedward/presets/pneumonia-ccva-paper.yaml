@@ -8,6 +8,7 @@ network:
   train_blocks: all
   mirror_test: false
 training:
+  epochs: 1
   batch_size: 24
   learning_rate: 1.0e-4
   head_rate_factor: 1

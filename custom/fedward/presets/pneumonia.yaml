@@ -2,10 +2,12 @@
 classes: [normal, pneumonia]
 rounds: 20
 network:
-  train_blocks: 0
+  blocks: all
+  head: lesion
   mirror_test: false
 training:
   epochs: 2
+  head_rate_factor: 40
   augment: none
 synthetic:
   source: none

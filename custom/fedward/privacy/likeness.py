@@ -15,6 +15,8 @@ from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 from torch.nn import functional
 
+from fedward.core.thinning import at_most
+
 SIZE = 64
 COARSE = 16
 # A direction of detail is turned down if it holds more than this share of an even spread, among so many images.
@@ -67,7 +69,7 @@ class Likeness:
         self._own_coarse = _Distinctive(coarse)
         self._coarse = self._own_coarse(coarse.flatten(1))
         self._typical = coarse.mean(dim=0).flatten()
-        some = known[:: -(-len(known) // COMMON_IMAGES)]
+        some = known[at_most(COMMON_IMAGES, of=len(known))]
         self._own = {size: _Distinctive(_detail(some, size, GRAIN)) for size, _, _ in STAGES}
 
     def nearest(self, images: Tensor, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fedward.core.faults import Reason
 from fedward.core.synthetic import ScreenConfig
+from fedward.core.thinning import at_most
 from fedward.metrics.features import feature_distance
 from fedward.privacy.copies import CopyTest, Matches
 
@@ -39,7 +40,7 @@ def screen(
         return Verdict(kept[:0], matches, reason=Reason.COPIES)
     if test.variety(samples[kept]) < config.min_variety:
         return Verdict(kept[:0], matches, reason=Reason.COLLAPSED)
-    found, wanted = describe(samples[kept]), describe(real[:: -(-len(real) // REAL_IMAGES)])
+    found, wanted = describe(samples[kept]), describe(real[at_most(REAL_IMAGES, of=len(real))])
     # How far apart sets lie depends on the backbone and the kind of image, so pure noise sets the scale.
     noise = np.random.default_rng(0).integers(0, 256, (16, *samples.shape[1:]), np.uint8)
     limit = config.max_distance * feature_distance(describe(noise), wanted)

@@ -1,8 +1,10 @@
 """Checks on a whole set of trained weights, made before any of it is used."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedward.core.packing import Arrays
 from fedward.core.study import TrainingConfig
@@ -27,6 +29,12 @@ def form_problem(trained: Arrays, sent: Arrays) -> str | None:
     return None
 
 
+def _largest_change(after: NDArray[Any], before: NDArray[Any]) -> float:
+    with np.errstate(over="ignore"):
+        change = np.subtract(after, before, dtype=np.float32)
+    return float(max(change.max(), -change.min()))
+
+
 def weights_problem(
     trained: Arrays,
     sent: Arrays,
@@ -48,7 +56,7 @@ def weights_problem(
             limit = rate_sum * (ADAM_REACH + config.weight_decay * largest) + rounding
         else:
             limit = buffer_limit if before.dtype.kind == "f" else BUFFER_GROWTH * len(rates)
-        if np.abs(trained[name].astype(np.float64) - before).max() > limit:
+        if _largest_change(trained[name], before) > limit:
             return f"changes {name} by more than training can"
         if name.endswith("running_var") and trained[name].min() < 0:
             return f"has a negative variance in {name}"

@@ -1,6 +1,6 @@
 """A whole study over any Federation: check, pool, harmonise, rounds, test. Running it again resumes it."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -152,11 +152,16 @@ class _Run:
 
     def _play(self, rounds: ClassifierRounds, start: Arrays, inputs: str) -> None:
         total = self.study.rounds
-        with SummaryWriter(str(self.folder / "tensorboard")) as board:
+        with ExitStack() as stack:
+            board: SummaryWriter | None = None
 
             def watch(state: RunState) -> None:
-                if self.state.weights:
+                nonlocal board
+                if board:
                     _plot(board, state.history[-1])
+                else:  # hides the rounds that a damaged checkpoint has undone
+                    board = SummaryWriter(str(self.folder / "tensorboard"), purge_step=state.round + 1)
+                    stack.enter_context(board)
                 self.state = state
                 report_round(self.report, TRAINING, state, total)
 

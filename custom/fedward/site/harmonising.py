@@ -19,6 +19,7 @@ from fedward.core.pages import write_page
 from fedward.core.seeds import derive_seed
 from fedward.core.split import Split
 from fedward.core.study import StudyConfig
+from fedward.core.thinning import at_most
 from fedward.data.cache import DERIVED_FOLDER
 from fedward.data.dataset import SiteData
 from fedward.metrics.rates import Predictions
@@ -99,14 +100,14 @@ class Harmonising:
             "translation.html.j2",
             study=self.study,
             translation=translation,
-            pairs=pairs[:: -(-len(pairs) // PAIRS_SHOWN)],
-            pool=pool.images[:: -(-len(pool) // 8)],
+            pairs=pairs[at_most(PAIRS_SHOWN, of=len(pairs))],
+            pool=pool.images[at_most(8, of=len(pool))],
         )
         return StoredTranslator(translation=translation, arrays={} if reason else weights_of(translator))
 
     def _some(self, split: Split) -> ImageSet:
         images = self.labelled.images(split, size=self.study.network.image_size)
-        return images.select(np.arange(0, len(images), -(-len(images) // PROBE_IMAGES)))
+        return images.select(at_most(PROBE_IMAGES, of=len(images)))
 
     def _probe(self, train: ImageSet, validation: ImageSet) -> float | None:
         """The validation AUC of a linear classifier on the backbone's features."""

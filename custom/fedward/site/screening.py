@@ -9,7 +9,8 @@ from fedward.core.errors import InputError
 from fedward.data.cache import Cache
 from fedward.data.config import load_site_config
 from fedward.data.dataset import patients_by_picture
-from fedward.data.reader import UnreadableImage, network_input, read_image
+from fedward.data.decoding import read_files
+from fedward.data.reader import network_input
 from fedward.data.scan import list_images
 from fedward.privacy.copies import UNKNOWN_PATIENT, CopyTest
 from fedward.privacy.likeness import SIZE
@@ -30,13 +31,15 @@ def screen_folder(site_dir: Path, folder: Path) -> list[Row]:
     test = CopyTest(real, np.array([patients.get(digest, UNKNOWN_PATIENT) for digest in paths]))
     names, real_names = list(files), list(paths.values())
 
+    decoded = read_files(list(files.values()), SIZE)
+
     def rows(batch: list[str]) -> Iterator[Row]:
         images = {}
-        for name in batch:
-            try:
-                images[name] = network_input(read_image(files[name]), SIZE)
-            except UnreadableImage as error:
-                yield name, "", "", None, error.cause
+        for name, image in zip(batch, decoded, strict=False):
+            if isinstance(image, str):
+                yield name, "", "", None, image
+            else:
+                images[name] = image
         if images:
             found = test.compare(np.stack(list(images.values())))
             for name, nearest, score, is_copy in zip(

@@ -17,6 +17,7 @@ from fedward.core.packing import Arrays, digest
 from fedward.core.seeds import derive_seed
 from fedward.core.split import Split
 from fedward.core.study import StudyConfig
+from fedward.core.thinning import at_most
 from fedward.data.dataset import SiteData
 from fedward.metrics.features import complexity_score
 from fedward.privacy.copies import CopyTest
@@ -87,7 +88,7 @@ class Synthesis:
 
         def score() -> packing.Stored:
             generator = self._generator({})
-            real = self.real.select(np.arange(0, len(self.real), -(-len(self.real) // MAX_SCORED_IMAGES)))
+            real = self.real.select(at_most(MAX_SCORED_IMAGES, of=len(self.real)))
             counts = enumerate(np.bincount(real.labels).tolist())
             samples = np.concatenate([generator.sample(label, count) for label, count in counts if count])
             return packing.Stored(

@@ -28,7 +28,7 @@ from fedward.core.messages import (
     Validate,
 )
 from fedward.core.release import Budget
-from fedward.core.schedule import site_rates
+from fedward.core.schedule import site_rates, view_of
 from fedward.core.seeds import derive_seed
 from fedward.core.split import Split
 from fedward.core.study import NetworkConfig, StudyConfig
@@ -99,10 +99,13 @@ class StudyWork:
 
             spend = round_spend(study, allowance, len(own))
             budget.charge(self.folder, spend, site_budget, delta=allowance.delta)  # to fail before the work
-            train_privately(model, own, pool, rates, study, spend=spend, mu=mu)
+            view = own.view(view_of(study, request.round, 0), study.training.augment)
+            train_privately(model, view, pool, rates, study, spend=spend, mu=mu)
         else:
             seed = derive_seed(study.seed, "train", self.name, request.round)
-            loss = train(model, site_batches(own, pool, study), rates, study.training, seed=seed, mu=mu)
+            loss = train(
+                model, site_batches(own, pool, study, request.round), rates, study.training, seed=seed, mu=mu
+            )
         return Update(
             cohort=self.cohort,
             image_count=len(own),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fedward.core.memory import return_freed_memory
+from fedward.core.memory import keep_freed_memory, return_freed_memory
 from fedward.core.parent import end_with_parent
 
 
@@ -20,6 +20,7 @@ def main(name: str, folder: str, socket: str, parent: str, lock: str | None = No
     # Sites that share a machine take turns with all its cores, which suits sites of any size.
     turn: AbstractContextManager[object] = FileLock(lock) if lock else nullcontext()
     gc.freeze()
+    keep_freed_memory()
     connection.send_bytes(b"ready")
     with suppress(EOFError):
         while True:

@@ -10,9 +10,8 @@ from fedward.study.phantoms import write_phantom_hospital
 SITES = ("phantom-a", "phantom-b", "phantom-c")
 SMALLER = (
     "name=phantom-demo",
-    "rounds=5",
-    "network.image_size=112",
-    "network.train_blocks=2",
+    "rounds=6",
+    "training.views=3",
     "synthetic.per_class=48",
     "synthetic.step_images=16",
     "synthetic.generator.max_steps=200",

@@ -18,6 +18,7 @@ from fedward.core.imageset import ImageSet
 from fedward.core.packing import digest
 from fedward.core.run_folder import LOOKS
 from fedward.core.storage import write_json
+from fedward.core.thinning import at_most
 from fedward.data.dataset import open_site_data
 from fedward.inference.model import load_translator
 from fedward.nets.classifier import Classifier, embedding
@@ -39,7 +40,7 @@ def write_looks(folders: Mapping[str, Path], out: Path) -> None:
     for folder in folders.values():
         data = open_site_data(folder, classes=study.classes, split=study.split)
         images = data.images("train", size=study.network.image_size)
-        images = images.select(np.arange(0, len(images), -(-len(images) * len(folders) // IMAGES)))
+        images = images.select(at_most(IMAGES // len(folders), of=len(images)))
         changed = translated(images, load_translator(card, folder), folder, device)
         cache = feature_cache(folder, frozen, study.network)
         sets.append(images)

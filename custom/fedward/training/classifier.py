@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fedward.core.figures import Decision
-from fedward.core.schedule import batch_sizes, mixed_in
+from fedward.core.schedule import batch_sizes, mixed_in, view_of
 from fedward.core.study import StudyConfig, TrainingConfig
 from fedward.nets.classifier import Classifier, calibrated, embedding
 from fedward.training.examples import Examples, training_batch
@@ -37,15 +37,18 @@ def draw(count: int, total: int) -> Tensor:
     return torch.cat([torch.randperm(total) for _ in range(count // total + 1)])[:count]
 
 
-def site_batches(own: Examples, pool: Examples | None, study: StudyConfig) -> Iterator[Batch]:
+def site_batches(
+    own: Examples, pool: Examples | None, study: StudyConfig, round_index: int
+) -> Iterator[Batch]:
     """Each of the site's images once an epoch, shuffled with its share of the pool."""
-    for _ in range(study.training.epochs):
+    for epoch in range(study.training.epochs):
+        view = own.view(view_of(study, round_index, epoch), study.training.augment)
         rows = torch.arange(len(own))
         if pool is not None:
             rows = torch.cat([rows, len(own) + draw(mixed_in(study, len(own)), len(pool))])
         for batch in rows[torch.randperm(len(rows))].split(batch_sizes(len(rows), study.training.batch_size)):
             real = batch < len(own)
-            yield [(own, batch[real])] + ([] if pool is None else [(pool, batch[~real] - len(own))])
+            yield [(view, batch[real])] + ([] if pool is None else [(pool, batch[~real] - len(own))])
 
 
 def server_batches(pool: Examples, count: int, config: TrainingConfig) -> Iterator[Batch]:

@@ -1,6 +1,7 @@
 """An ImageSet as batches for one classifier, with a frozen backbone's features computed once."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,25 +11,50 @@ from torch.nn import functional
 
 from fedward.core.array_cache import ArrayCache
 from fedward.core.imageset import ImageSet
-from fedward.core.packing import Arrays
+from fedward.core.packing import Arrays, digest
+from fedward.core.seeds import derive_seed
 from fedward.core.study import NetworkConfig
 from fedward.nets.classifier import Classifier
 from fedward.training.augment import AUGMENTATIONS
 
 INFERENCE_BATCH = 16
+# Views of so many images in all stay in memory, about 1 GB by default. Others come from the cache at each use.
+MAX_HELD_IMAGES = 8000
 
 
 class Examples:
-    """`cache` is for a backbone that never trains."""
+    """`cache` is for a backbone that never trains. `rough` is for images that are only trained on."""
 
-    def __init__(self, images: ImageSet, model: Classifier, cache: ArrayCache | None = None) -> None:
-        self.images, self._model = images, model
+    def __init__(
+        self, images: ImageSet, model: Classifier, cache: ArrayCache | None = None, *, rough: bool = False
+    ) -> None:
+        self.images, self._model, self._rough = images, model, rough
         self._cache = cache if model.config.train_blocks == 0 else None
         self._held: Tensor | None = None
         self._trunks: list[Tensor] = []
+        self._views: dict[int, Examples] = {}
 
     def __len__(self) -> int:
         return len(self.images)
+
+    def view(self, index: int, augment: str) -> "Examples":
+        """Each image augmented once, by its own pixels and `index` alone, so that its features can be cached."""
+        if not index:
+            return self
+        if index not in self._views:
+            if (len(self._views) + 1) * len(self) > MAX_HELD_IMAGES and self._views:
+                self._views.popitem()
+            planes = np.empty((2, *self.images.images.shape), np.uint8)
+            with torch.random.fork_rng(devices=[]):
+                for row, image in enumerate(self.images.images):
+                    torch.default_generator.manual_seed(derive_seed("view", index, digest({"image": image})))
+                    changed = AUGMENTATIONS[augment](self.pictures(torch.tensor([row])).cpu())
+                    planes[:, row] = (changed[0] * 255).round().byte().numpy()
+            images = replace(
+                self.images, images=planes[0], masks=None if self.images.masks is None else planes[1]
+            )
+            self._views[index] = Examples(images, self._model, self._cache, rough=True)
+        return self._views[index]
 
     def batches(self) -> tuple[Tensor, ...]:
         return torch.arange(len(self)).split(INFERENCE_BATCH)
@@ -57,11 +83,14 @@ class Examples:
         images = self.images.images[rows.numpy()][..., :: -1 if mirrored else 1]
 
         def compute(images: NDArray[np.uint8]) -> Tensor:
-            return self._model.features(self._as_input(images[:, None]))
+            return self._model.features(self._as_input(images[:, None]), rough=self._rough)
 
         if self._cache is None:
             return compute(images)
-        found = self._cache.map(lambda missing: compute(missing).cpu().numpy(), images)
+        cache = self._cache
+        if self._rough:  # a view can equal an image that another fold tests
+            cache = ArrayCache(cache.folder / f"rough-{self._model.config.mixed_precision}")
+        found = cache.map(lambda missing: compute(missing).cpu().numpy(), images)
         return torch.from_numpy(found).to(self._model.mean.device)
 
     def frozen_features(self, rows: Tensor) -> Tensor:
@@ -75,16 +104,14 @@ class Examples:
     def features_each_round(self) -> Iterator[Tensor]:
         """Batch by batch, with the work of the frozen layers done only the first time."""
         model = self._model
-        if model.config.train_blocks == 0 or not model.trunk_depth:
-            yield from map(
-                self.frozen_features if model.config.train_blocks == 0 else self.features, self.batches()
-            )
-            return
-        self._trunks = self._trunks or [
-            model.trunk(self.pictures(rows)[:, :1]).cpu() for rows in self.batches()
-        ]
-        for tokens in self._trunks:
-            yield model.features_from_trunk(tokens.to(model.mean.device))
+        pictures = (self.pictures(rows)[:, :1] for rows in self.batches())
+        if model.config.train_blocks == 0:
+            yield from map(self.frozen_features, self.batches())
+        elif model.trunk_depth:
+            self._trunks = self._trunks or [model.trunk(batch).cpu() for batch in pictures]
+            yield from (model.features_from_trunk(tokens.to(model.mean.device)) for tokens in self._trunks)
+        else:
+            yield from (model.features(batch, rough=True) for batch in pictures)
 
     def described(self, describe: Callable[[Tensor], Tensor]) -> NDArray[np.float32]:
         """A vector (N, D) for each image, made from its features."""
@@ -113,11 +140,12 @@ def training_batch(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Features, labels, masks and which images have one, for the given rows of one or more sets."""
     parts = [(examples, rows) for examples, rows in parts if len(rows)]
-    pictures = AUGMENTATIONS[augment](torch.cat([examples.pictures(rows) for examples, rows in parts]))
-    if model.config.train_blocks == 0 and augment == "none":
+    pictures = torch.cat([examples.pictures(rows) for examples, rows in parts])
+    if model.config.train_blocks == 0:  # augmented only through Examples.view
         features = torch.cat([examples.frozen_features(rows) for examples, rows in parts])
     else:
-        features = model.features(pictures[:, :1])
+        pictures = AUGMENTATIONS[augment](pictures)
+        features = model.features(pictures[:, :1], rough=True)
     labels = torch.cat([torch.from_numpy(examples.images.labels[rows.numpy()]) for examples, rows in parts])
     has_mask = torch.cat([examples.has_mask(rows) for examples, rows in parts])
     return features, labels.to(features.device), pictures[:, 1:], has_mask.to(features.device)

@@ -1,6 +1,5 @@
 """The one interface to every kind of generator."""
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
@@ -37,7 +36,7 @@ class Generator:
         self._lessons = Lessons(real, device)
         # With a network for each class, a step takes a batch of each.
         per_step = config.batch_size * (class_count if config.kind == "dcgan" and config.one_per_class else 1)
-        self._steps = min(config.epochs * math.ceil(len(real) / per_step), config.max_steps or 2**62)
+        self._steps = loop.step_count(len(real), per_step, epochs=config.epochs, most=config.max_steps)
         torch.manual_seed(seed)
         self._kind = KINDS[config.kind](self._lessons, config, class_count=class_count, device=device)
 

@@ -6,6 +6,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from fedward.core.imageset import ImageSet
+from fedward.core.thinning import at_most
 from fedward.training.augment import mirror
 
 
@@ -26,7 +27,7 @@ class Lessons:
 
     def mean_and_spread(self) -> tuple[Tensor, float]:
         """The mean image (S, S) in [-1, 1], made symmetric, and the standard deviation about it."""
-        some = torch.from_numpy(self._real.images[:: len(self._real) // 1000 + 1]) / 127.5 - 1
+        some = torch.from_numpy(self._real.images[at_most(1000, of=len(self._real))]) / 127.5 - 1
         mean = (some + some.flip(-1)).mean(dim=0) / 2
         return mean.to(self._device), max((some - mean).std().item(), 0.01)
 

@@ -1,5 +1,6 @@
 """The resumable loop that trains every generator and translator, and the average of their weights."""
 
+import math
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -26,6 +27,11 @@ class Learner(Protocol):
 
 class LearnerCheckpoint(packing.Stored):
     step: int
+
+
+def step_count(images: int, per_step: int, *, epochs: int, most: int | None) -> int:
+    steps = epochs * math.ceil(images / per_step)
+    return min(steps, most or steps)
 
 
 def fit(learner: Learner, steps: range, *, total: int, seed: int, checkpoint: Path | None = None) -> None:

@@ -4,7 +4,6 @@ Both see the same classes in the same shares on either side. Otherwise they woul
 (Cohen et al., arXiv:1805.08841).
 """
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +34,7 @@ def fit_translator(
     if config.method == "histogram":
         return _match_histograms(own, pool, labels).to(device)
     settings = config.translator
-    steps = min(settings.epochs * math.ceil(len(own) / settings.batch_size), settings.max_steps or 2**62)
+    steps = loop.step_count(len(own), settings.batch_size, epochs=settings.epochs, most=settings.max_steps)
     torch.manual_seed(seed)
     gan = CycleGan(own, pool, labels, settings, device)
     loop.fit(gan, range(steps), total=steps, seed=seed, checkpoint=checkpoint)

@@ -13,9 +13,11 @@ network:
   backbone: densenet121.tv_in1k
   pretrained: true
   image_size: 224
+  blocks: 6
   head: pooled
   train_blocks: all
   mirror_test: false
+  mixed_precision: true
 training:
   epochs: 1
   batch_size: 32
@@ -26,6 +28,7 @@ training:
   warmup: 0.08
   decay_every: 30
   augment: none
+  views: 6
   mask_weight: 1.0
 strategy:
   algorithm: fedprox

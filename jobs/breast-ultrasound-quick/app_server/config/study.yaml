@@ -3,7 +3,7 @@ name: breast-ultrasound-quick
 classes:
 - benign
 - malignant
-rounds: 20
+rounds: 12
 seed: 0
 split:
   seed: 0
@@ -13,19 +13,22 @@ network:
   backbone: vit_small_patch14_dinov2.lvd142m
   pretrained: true
   image_size: 154
-  head: lesion
+  blocks: 6
+  head: margin
   train_blocks: 0
   mirror_test: true
+  mixed_precision: true
 training:
   epochs: 2
   batch_size: 16
   learning_rate: 5.0e-05
-  head_rate_factor: 40.0
+  head_rate_factor: 80.0
   weight_decay: 0.01
   schedule: cosine
   warmup: 0.08
   decay_every: 30
   augment: none
+  views: 6
   mask_weight: 1.0
 strategy:
   algorithm: fedavg

@@ -13,19 +13,22 @@ network:
   backbone: vit_small_patch14_dinov2.lvd142m
   pretrained: true
   image_size: 154
-  head: lesion
-  train_blocks: 6
+  blocks: 6
+  head: margin
+  train_blocks: 0
   mirror_test: true
+  mixed_precision: true
 training:
-  epochs: 1
+  epochs: 3
   batch_size: 16
   learning_rate: 5.0e-05
-  head_rate_factor: 40.0
+  head_rate_factor: 80.0
   weight_decay: 0.01
   schedule: cosine
   warmup: 0.08
   decay_every: 30
   augment: full
+  views: 6
   mask_weight: 1.0
 strategy:
   algorithm: fedavg

@@ -13,9 +13,11 @@ network:
   backbone: resnet50.a1_in1k
   pretrained: true
   image_size: 224
+  blocks: 6
   head: pooled
   train_blocks: all
   mirror_test: false
+  mixed_precision: true
 training:
   epochs: 1
   batch_size: 24
@@ -26,6 +28,7 @@ training:
   warmup: 0.08
   decay_every: 100
   augment: none
+  views: 6
   mask_weight: 1.0
 strategy:
   algorithm: fedavg

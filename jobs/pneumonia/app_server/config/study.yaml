@@ -13,9 +13,11 @@ network:
   backbone: vit_small_patch14_dinov2.lvd142m
   pretrained: true
   image_size: 154
+  blocks: all
   head: lesion
   train_blocks: 0
   mirror_test: false
+  mixed_precision: true
 training:
   epochs: 2
   batch_size: 16
@@ -26,6 +28,7 @@ training:
   warmup: 0.08
   decay_every: 30
   augment: none
+  views: 6
   mask_weight: 1.0
 strategy:
   algorithm: fedavg

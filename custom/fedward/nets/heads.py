@@ -1,0 +1,75 @@
+"""From a backbone's features (B, 1 + P, C) to class logits and, if the head finds lesions, patch logits (B, P)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class PooledHead(nn.Module):
+    """The usual linear layer on the image's summary."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.classify = nn.Linear(width, outputs)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
+        return self.classify(features[:, 0]), None
+
+
+class LesionHead(nn.Module):
+    """Scores each patch as lesion or not, and classifies the summary beside the score-weighted patches.
+
+    Masks teach the score where a site has them. Without any, it is attention learned from the labels.
+    """
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.score = nn.Sequential(nn.Linear(width, 64), nn.GELU(), nn.Linear(64, 1))
+        self.classify = nn.Linear(2 * width, outputs)
+        nn.init.zeros_(self.classify.weight)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
+        features = functional.layer_norm(features, features.shape[-1:])
+        summary, patches = features[:, 0], features[:, 1:]  # (B, C), (B, P, C)
+        scores = self.score(patches)  # (B, P, 1)
+        lesion = (functional.logsigmoid(scores).softmax(dim=1) * patches).sum(dim=1)  # (B, C)
+        return self.classify(torch.cat([summary, lesion], dim=1)), scores[..., 0]
+
+
+class MarginHead(nn.Module):
+    """Finds the lesion with a small convolutional network, and classifies it beside the ring of patches around it.
+
+    That ring holds the margin and the shadow, by which readers judge a mass.
+    """
+
+    WIDTH = 32
+    GAIN = 3.0  # lets the classifier learn faster than the finder, at one learning rate
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.narrow, self.score = nn.Linear(width, self.WIDTH), nn.Linear(self.WIDTH, 1)
+        self.context = nn.ModuleList(
+            nn.Conv2d(self.WIDTH, self.WIDTH, 3, padding=d, dilation=d) for d in (1, 2)
+        )
+        self.dropout, self.classify = nn.Dropout(0.4), nn.Linear(3 * width, outputs)
+        nn.init.constant_(self.score.bias, -2.0)  # most patches are not lesion
+        nn.init.zeros_(self.classify.weight)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
+        features = functional.layer_norm(features, features.shape[-1:])
+        side = math.isqrt(features.shape[1] - 1)
+        grid = functional.gelu(self.narrow(features)[:, 1:]).unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        for layer in self.context:
+            grid = grid + functional.gelu(layer(grid))
+        scores = self.score(grid.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)  # (B, 1, side, side)
+        lesion = scores.sigmoid()
+        ring = functional.max_pool2d(lesion, 3, stride=1, padding=1) * (1 - lesion)
+        weights = torch.cat([lesion, ring], dim=1).flatten(2) + 1e-6  # (B, 2, P)
+        pooled = (weights / weights.sum(dim=2, keepdim=True)) @ features[:, 1:]  # (B, 2, C)
+        seen = torch.cat([features[:, 0], pooled.flatten(1)], dim=1)
+        return self.classify(self.GAIN * self.dropout(seen)), scores.flatten(1)
+
+
+HEADS = {"pooled": PooledHead, "lesion": LesionHead, "margin": MarginHead}
