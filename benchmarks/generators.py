@@ -33,7 +33,7 @@ from fedward.training.examples import describer
 STUDY = load_study("breast-ultrasound")
 SIZE = STUDY.synthetic.generator.image_size
 # The first is also the one that measures distance.
-BACKBONES = [STUDY.screen_network, *(NetworkConfig(image_size=size, train_blocks=0) for size in (70, 112))]
+BACKBONES = [STUDY.screen_network, *(NetworkConfig(image_size=size, blocks="all") for size in (70, 112))]
 
 
 def make_pool(kind, source, folders, out):

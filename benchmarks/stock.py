@@ -1,0 +1,34 @@
+"""Runs the baseline on fedward's splits, once: a finished run is read back."""
+
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from measure import measure
+from PIL import Image
+
+from fedward.core.study import StudyConfig
+from fedward.data.dataset import open_site_data
+from fedward.data.splits import SPLITS
+
+
+def run_baseline(sites: Mapping[str, Path], study: StudyConfig, rounds: int, folder: Path) -> dict[str, Any]:
+    """`sites` are checked site folders. The baseline gets their cleaned, shrunk images for free."""
+    if not (folder / "cost.json").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        for name, site in sites.items():
+            data = open_site_data(site, classes=study.classes, split=study.split)
+            for split in SPLITS:
+                found = data.images(split, size=224)
+                for at, (image, label) in enumerate(zip(found.images, found.labels, strict=True)):
+                    (into := folder / name / split / str(label)).mkdir(parents=True, exist_ok=True)
+                    Image.fromarray(image).save(into / f"{at}.png")
+        job = [sys.executable, Path(__file__).parent / "baseline" / "job.py", folder, rounds]
+        with (folder / "flare.log").open("w") as log:
+            cost = measure(job, stdout=log, stderr=subprocess.STDOUT)
+        (folder / "cost.json").write_text(json.dumps(cost._asdict()))
+    return json.loads((folder / "baseline.json").read_text()) | json.loads((folder / "cost.json").read_text())
