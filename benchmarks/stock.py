@@ -1,6 +1,7 @@
 """Runs the baseline on fedward's splits, once: a finished run is read back."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -29,6 +30,8 @@ def run_baseline(sites: Mapping[str, Path], study: StudyConfig, rounds: int, fol
                     Image.fromarray(image).save(into / f"{at}.png")
         job = [sys.executable, Path(__file__).parent / "baseline" / "job.py", folder, rounds]
         with (folder / "flare.log").open("w") as log:
-            cost = measure(job, stdout=log, stderr=subprocess.STDOUT)
+            # Its sites train at once, and threads that spin would starve each other.
+            kind = {**os.environ, "GOMP_SPINCOUNT": "0"}
+            cost = measure(job, stdout=log, stderr=subprocess.STDOUT, env=kind)
         (folder / "cost.json").write_text(json.dumps(cost._asdict()))
     return json.loads((folder / "baseline.json").read_text()) | json.loads((folder / "cost.json").read_text())

@@ -4,7 +4,8 @@ import os
 
 # Fetching a backbone should tell the model hub nothing else about the machine.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-# Idle threads that spin are no faster, and slow everything down when FLARE's processes share the cores.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# An idle thread spins just long enough to bridge the gap between two small operations. Waking it each time would
+# cost more than it gives, and OpenMP's usual long spin starves other processes that share the cores.
+os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 
 __version__ = "0.1.0"

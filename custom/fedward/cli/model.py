@@ -8,6 +8,7 @@ import typer
 
 from fedward.cli.options import Table, require_table
 from fedward.core.errors import InputError
+from fedward.core.memory import lasting_imports
 
 ModelDir = Annotated[Path, typer.Argument(help="The 'model' folder of a finished run.")]
 Site = Annotated[Path | None, typer.Option(help="The site folder whose translator a harmonised model needs.")]
@@ -42,9 +43,10 @@ def predict(
 ) -> None:
     """Classify images. A file that cannot be read gets an error in its row."""
     require_table(out, "image,probability")
-    from fedward.cli.display import progress_bars, warn
-    from fedward.inference import load_model
-    from fedward.inference.batch import predict_to_table
+    with lasting_imports():
+        from fedward.cli.display import progress_bars, warn
+        from fedward.inference import load_model
+        from fedward.inference.batch import predict_to_table
 
     with progress_bars() as show:
         counts = predict_to_table(

@@ -1,5 +1,6 @@
 """The executor at each site. It passes messages to the site's supervised worker, and never imports torch."""
 
+import gc
 import time
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from nvflare.apis.signal import Signal
 
 from fedward.core.errors import InputError
 from fedward.core.faults import Fault
-from fedward.core.memory import return_freed_memory
+from fedward.core.memory import keep_freed_memory, return_freed_memory
 from fedward.core.messages import failure, read_request
 from fedward.core.packing import pack, unpack
 from fedward.flare import wire
@@ -26,6 +27,8 @@ class SiteExecutor(Executor):
         super().__init__()
         self._supervisor: Supervisor | None = None
         self._kept: dict[int, bytes] = {}
+        keep_freed_memory()
+        gc.freeze()
 
     def execute(
         self, task_name: str, shareable: Shareable, fl_ctx: FLContext, abort_signal: Signal

@@ -1,6 +1,5 @@
 """The process in which a site works: `python -m fedward.site.worker NAME FOLDER SOCKET PARENT [LOCK]`."""
 
-import gc
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
 from multiprocessing.connection import Connection
@@ -8,18 +7,18 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fedward.core.memory import keep_freed_memory, return_freed_memory
+from fedward.core.memory import keep_freed_memory, lasting_imports, return_freed_memory
 from fedward.core.parent import end_with_parent
 
 
 def main(name: str, folder: str, socket: str, parent: str, lock: str | None = None) -> None:
     end_with_parent(int(parent))
-    from fedward.site.site import Site  # slow, so only once the watch is running
+    with lasting_imports():  # slow, so only once the watch is running
+        from fedward.site.site import Site
 
     site, connection = Site(name, Path(folder), one_machine=bool(lock)), Connection(int(socket))
     # Sites that share a machine take turns with all its cores, which suits sites of any size.
     turn: AbstractContextManager[object] = FileLock(lock) if lock else nullcontext()
-    gc.freeze()
     keep_freed_memory()
     connection.send_bytes(b"ready")
     with suppress(EOFError):
