@@ -70,7 +70,7 @@ def test_a_committed_job_goes_through_the_console_and_no_patient_name_reaches_th
         deployment.console(f"download_job {job}")
     (delivery,) = (deployment.kits / ADMIN).rglob("workspace/fedward")
     results = results_of(delivery)
-    assert (results["status"], results["rounds_completed"]) == ("completed", 20)
+    assert (results["status"], results["rounds_completed"]) == ("completed", 12)
     assert results["test"]["mean_auc"] > 0.75
     assert (delivery / "model" / "weights.safetensors").exists()
     assert "met an error" in results["rounds"][1]["missed_training"]["site-3"]
