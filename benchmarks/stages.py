@@ -111,7 +111,7 @@ def main() -> None:
     parser.add_argument("--via", default="simulator,poc")
     args = parser.parse_args()
     keep_freed_memory()
-    rows = defaultdict(list)
+    rows = defaultdict(dict)
     for images in SIZES:
         saved = args.out / f"{images}.json"
         if not saved.exists():
@@ -119,8 +119,8 @@ def main() -> None:
                 json.dumps(time_size(args.data, args.out / str(images), images, args.via.split(",")))
             )
         for name, seconds in json.loads(saved.read_text()).items():
-            rows[name].append(seconds)
-    table = [[name, *seconds] for name, seconds in rows.items()]
+            rows[name][images] = seconds
+    table = [[name, *map(seconds.get, SIZES)] for name, seconds in rows.items()]
     print(tabulate(table, ["Seconds", *(f"{images} images" for images in SIZES)], "github", floatfmt=".1f"))
 
 

@@ -95,12 +95,18 @@ def compare_fold(
             check=True,
         )
         whole = at_the_pace_of(stock, curve)
-    best = max(one["auc"] for one in whole["rounds"])
-    until, paper_bytes = f"Seconds to validation AUC {best:.3f}", len(sites) * PAPER_BYTES_PER_SITE
+    races = []
+    for theirs in [whole] if whole is stock else [whole, stock]:
+        best = max(one["auc"] for one in theirs["rounds"])
+        until = f"Seconds to validation AUC {best:.3f}, the best of {len(theirs['rounds'])} rounds"
+        races += [
+            (f"{until}, {what}", seconds_to(best, theirs), seconds_to(best, ours))
+            for what, ours in (("no generators", plain), ("with fedward's generators", default))
+        ]
+    paper_bytes = len(sites) * PAPER_BYTES_PER_SITE
     return [
         ("1 - mean test AUC", 1 - mean(whole["test"].values()), 1 - mean(default["test"].values())),
-        (f"{until}, no generators on either side", seconds_to(best, whole), seconds_to(best, plain)),
-        (f"{until}, with fedward's generators", seconds_to(best, whole), seconds_to(best, default)),
+        *races,
         ("Seconds for the whole study", whole["rounds"][-1]["seconds"], default["seconds"]),
         ("Seconds for a DenseNet-121 round", round_seconds(stock), round_seconds(same)),
         ("Its peak memory (PSS), GB", stock["pss_gb"], same["pss_gb"]),

@@ -44,6 +44,9 @@ def predict(
     """Classify images. A file that cannot be read gets an error in its row."""
     require_table(out, "image,probability")
     with lasting_imports():
+        from fedward.data.decoding import start_workers
+
+        start_workers()
         from fedward.cli.display import progress_bars, warn
         from fedward.inference import load_model
         from fedward.inference.batch import predict_to_table

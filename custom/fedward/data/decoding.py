@@ -94,6 +94,11 @@ def read_files(files: Sequence[Path], size: int) -> Iterator[Grey | str]:
         )
 
 
+def start_workers() -> None:
+    """Lets them load while the caller does."""
+    _submit(Path.cwd(), [])
+
+
 def _submit(root: Path, jobs: Sequence[Job]) -> Future[list[Result]]:
     workers = loky.get_reusable_executor(timeout=5, initializer=_follow_parent, initargs=(os.getpid(),))
     return workers.submit(_decode_batch, root, jobs)
