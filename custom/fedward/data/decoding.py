@@ -100,7 +100,7 @@ def start_workers() -> None:
 
 
 def _submit(root: Path, jobs: Sequence[Job]) -> Future[list[Result]]:
-    workers = loky.get_reusable_executor(timeout=5, initializer=_follow_parent, initargs=(os.getpid(),))
+    workers = loky.get_reusable_executor(timeout=15, initializer=_follow_parent, initargs=(os.getpid(),))
     return workers.submit(_decode_batch, root, jobs)
 
 
