@@ -14,6 +14,7 @@ class DitConfig(Settings):
     learning_rate: PositiveFloat = 2e-3
     sampling_steps: int = Field(8, ge=1, le=250)
     standardise: bool = False
+    mixed_precision: bool = True
     guidance: float = Field(1.0, ge=1, le=10)
 
 

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from fedward.core.synthetic import GeneratorConfig
 from fedward.nets.dit import Dit
+from fedward.nets.precision import mixed_precision
 from fedward.training.lessons import Lessons
 from fedward.training.loop import follow
 
@@ -59,8 +60,9 @@ class Diffusion:
         noise = torch.randn(images.shape).to(self._device)
         velocity = _filter(images - self._mean, 1) * self._gain - noise
         noisy = noise + times.view(-1, 1, 1, 1) * velocity
-        found = self._network(noisy, times, labels, masks if self._masked else None)
-        functional.mse_loss(found, velocity).backward()
+        with mixed_precision(self._device, wanted=self._config.dit.mixed_precision):
+            found = self._network(noisy, times, labels, masks if self._masked else None)
+        functional.mse_loss(found.float(), velocity).backward()
         nn.utils.clip_grad_norm_(self._network.parameters(), 1.0)
         (optimiser,) = self.optimisers
         share = min((index + 1) / WARMUP_STEPS, 1.0, 0.1 + 2 * (1 - index / total))
