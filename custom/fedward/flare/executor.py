@@ -26,7 +26,7 @@ class SiteExecutor(Executor):
     def __init__(self) -> None:
         super().__init__()
         self._supervisor: Supervisor | None = None
-        self._kept: dict[int, bytes] = {}
+        self._kept: dict[int, bytes] = {}  # here, so that it outlives a worker that crashes
         keep_freed_memory()
         gc.freeze()
 

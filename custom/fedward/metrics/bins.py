@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # loads scipy.optimize on first use, which prediction never makes
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import expit, logit, ndtri, softmax
 
 from fedward.core.figures import MAX_BINS, Bin, Decision
@@ -90,7 +90,7 @@ def _platt(
         fitted = line[0] * logits + line[1]
         return float(((negatives + positives) * np.logaddexp(0, fitted) - target * fitted).sum())
 
-    return minimize(loss, [1.0, 0.0], bounds=[SLOPES, (None, None)]).x.tolist()
+    return scipy.optimize.minimize(loss, [1.0, 0.0], bounds=[SLOPES, (None, None)]).x.tolist()
 
 
 def auc_of(bins: Sequence[Bin]) -> float | None:

@@ -1,6 +1,7 @@
 """One generator for all sites, trained by federated rounds."""
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -43,11 +44,8 @@ def federated_generator(roster: Roster, folder: Path, report: Report) -> Arrays:
         return replace(state, weights=weights, history=(*state.history, record))
 
     key = roster.enrolment.key
-    return run_rounds(
-        play,
-        first.weights(),
-        Checkpoints(folder / "stages" / f"generator-{key[:16]}"),
-        total=config.rounds,
-        inputs=key,
-        watch=lambda state: report_round(report, "Training the generator", state, config.rounds),
-    ).weights
+    checkpoints = Checkpoints(folder / "stages" / f"generator-{key[:16]}")
+    start = checkpoints.latest(inputs=key) or RunState(first.weights())
+    for state in chain([start], run_rounds(play, start, checkpoints, total=config.rounds, inputs=key)):
+        report_round(report, "Training the generator", state, config.rounds)
+    return state.weights

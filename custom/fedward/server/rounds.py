@@ -1,6 +1,6 @@
 """The one loop of federated rounds, for classifiers and generators alike: ask, vet, average, checkpoint."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from fedward.core.faults import Fault
@@ -24,21 +24,17 @@ class BudgetsSpent(Exception):
 
 def run_rounds(
     play: Callable[[RunState], RunState],
-    first: Arrays,
+    state: RunState,
     checkpoints: Checkpoints,
     *,
     total: int,
     inputs: str,
-    watch: Callable[[RunState], None],
-) -> RunState:
-    """Go on from the latest checkpoint. `watch` sees that state, and each later one once it is saved."""
-    state = checkpoints.latest(inputs=inputs) or RunState(first)
-    watch(state)
+) -> Iterator[RunState]:
+    """Go on from `state`. Each later one is yielded once it is saved."""
     while state.round < total:
         state = play(state)
         checkpoints.save(state, inputs=inputs)
-        watch(state)
-    return state
+        yield state
 
 
 def train_and_average(

@@ -1,6 +1,6 @@
 """A whole study over any Federation: check, pool, harmonise, rounds, test. Running it again resumes it."""
 
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -152,21 +152,17 @@ class _Run:
 
     def _play(self, rounds: ClassifierRounds, start: Arrays, inputs: str) -> None:
         total = self.study.rounds
-        with ExitStack() as stack:
-            board: SummaryWriter | None = None
-
-            def watch(state: RunState) -> None:
-                nonlocal board
-                if board:
-                    _plot(board, state.history[-1])
-                else:  # hides the rounds that a damaged checkpoint has undone
-                    board = SummaryWriter(str(self.folder / "tensorboard"), purge_step=state.round + 1)
-                    stack.enter_context(board)
-                self.state = state
-                report_round(self.report, TRAINING, state, total)
-
+        self.state = self.checkpoints.latest(inputs=inputs) or RunState(start)
+        report_round(self.report, TRAINING, self.state, total)
+        # The purge hides the rounds that a damaged checkpoint has undone.
+        with SummaryWriter(str(self.folder / "tensorboard"), purge_step=self.state.round + 1) as board:
             try:
-                run_rounds(rounds.play, start, self.checkpoints, total=total, inputs=inputs, watch=watch)
+                for state in run_rounds(
+                    rounds.play, self.state, self.checkpoints, total=total, inputs=inputs
+                ):
+                    self.state = state
+                    _plot(board, state.history[-1])
+                    report_round(self.report, TRAINING, state, total)
             except BudgetsSpent as stop:
                 self.notes.append(
                     f"Training stopped after round {self.state.round} of {total}: "

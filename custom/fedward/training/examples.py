@@ -30,6 +30,8 @@ class Examples:
     ) -> None:
         self.images, self._model, self._rough = images, model, rough
         self._cache = cache if model.config.train_blocks == 0 else None
+        if self._cache and rough:  # a view can equal an image that another fold tests
+            self._cache = ArrayCache(self._cache.folder / f"rough-{model.config.mixed_precision}")
         self._held: Tensor | None = None
         self._trunks: list[Tensor] = []
         self._views: dict[int, Examples] = {}
@@ -87,10 +89,7 @@ class Examples:
 
         if self._cache is None:
             return compute(images)
-        cache = self._cache
-        if self._rough:  # a view can equal an image that another fold tests
-            cache = ArrayCache(cache.folder / f"rough-{self._model.config.mixed_precision}")
-        found = cache.map(lambda missing: compute(missing).cpu().numpy(), images)
+        found = self._cache.map(lambda missing: compute(missing).cpu().numpy(), images)
         return torch.from_numpy(found).to(self._model.mean.device)
 
     def frozen_features(self, rows: Tensor) -> Tensor:
