@@ -44,6 +44,18 @@ def test_frozen_weights_travel_once_and_the_pool_stays_at_the_server(sites, tmp_
     assert "images" not in frozen.arrays
 
 
+def test_an_early_round_cannot_become_the_model_by_luck(sites, tmp_path):
+    federation, aucs = Tapped(sites), [0.99, 0.6, 0.8, 0.7]
+
+    def meddle(site, request, reply):
+        auc = aucs[len(federation.sent("train")) - 1]
+        return reply.model_copy(update={"auc": auc}) if reply.kind == "scores" else reply
+
+    federation.meddle = meddle
+    study = tiny_study("rounds=4", "training.choose_from_last=0.75")
+    assert run(study, federation, tmp_path)["best_round"] == 3
+
+
 def test_the_best_validated_round_is_tested_and_saved_even_if_it_is_the_last(sites, tmp_path):
     for best in (2, 3):
         federation = Tapped(sites)

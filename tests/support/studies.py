@@ -21,6 +21,7 @@ TINY = (
     "network.image_size=64",
     "network.train_blocks=3",
     "training.epochs=1",
+    "training.choose_from_last=1",
     "training.batch_size=8",
     "training.learning_rate=0.001",
     "training.head_rate_factor=5",

@@ -12,6 +12,7 @@ from fedward.core.packing import digest
 from fedward.core.schedule import view_of
 from fedward.nets import precision
 from fedward.nets.classifier import Classifier
+from fedward.nets.heads import MarginHead
 from fedward.study.phantoms import SCANNERS, draw_phantom
 from fedward.training import examples as examples_module
 from fedward.training.augment import vary
@@ -133,6 +134,15 @@ def test_each_round_adds_one_view_until_all_are_used(views, epochs):
     for round_index in range(12):
         seen |= {view_of(study, round_index, epoch) for epoch in range(epochs)}
         assert seen == set(range(min(round_index + 1, views)))
+
+
+@pytest.mark.parametrize("outlined", [True, False])
+def test_labels_teach_the_lesion_finder_only_where_there_is_no_mask(outlined):
+    torch.manual_seed(0)
+    head = MarginHead(8, 1)
+    head.classify.weight.data.normal_()
+    head(torch.randn(4, 1 + 25, 8), torch.full((4,), outlined))[0].sum().backward()
+    assert bool(head.score.weight.grad.any()) != outlined
 
 
 def test_a_transformer_keeps_only_its_first_blocks():

@@ -77,7 +77,7 @@ def print_results(folder: Path) -> None:
     table.add_row("Mean", _figure(test["mean_auc"]), _span(test["mean_auc_interval"]))
     _console().print(table)
     lines = [
-        f"The model is that of round {results['best_round']} of {rounds}, the best on validation data."
+        f"The model is that of round {results['best_round']} of {rounds}, chosen on validation data."
     ] * bool(rounds)
     if synthetic["server_steps"]:
         lines.append(

@@ -16,6 +16,11 @@ def rate_factor(study: StudyConfig, position: float) -> float:
     return 0.5 * (1 + math.cos(math.pi * (done - training.warmup) / (1 - training.warmup)))
 
 
+def first_candidate(study: StudyConfig) -> int:
+    """The first round, from 1, that may become the model. On a small validation set, earlier ones win by luck."""
+    return study.rounds + 1 - max(1, round(study.training.choose_from_last * study.rounds))
+
+
 def batch_sizes(image_count: int, batch_size: int) -> list[int]:
     """Full batches, then the rest. A lone last image joins the batch before it, for BatchNorm's sake."""
     full, rest = divmod(image_count, batch_size)

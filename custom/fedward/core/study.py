@@ -44,6 +44,7 @@ class TrainingConfig(Settings):
     augment: Literal["full", "mirror", "none"] = "full"
     views: PositiveInt = 6
     mask_weight: float = Field(1.0, ge=0)
+    choose_from_last: Fraction = 0.33
 
 
 class StrategyConfig(Settings):

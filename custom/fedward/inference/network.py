@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from fedward.core.figures import Decision
 from fedward.core.harmonisation import HarmonisationConfig
 from fedward.core.study import NetworkConfig
 from fedward.data.reader import CACHE_SIZE
-from fedward.nets.classifier import Classifier, calibrated
+from fedward.nets.classifier import Classifier
 from fedward.nets.resizing import resize_8_bit
 from fedward.nets.translator import new_translator, translate
 
@@ -41,8 +40,7 @@ class Network(nn.Module):
             translate(self.translator, levels) if isinstance(self.translator, nn.Module) else levels
         ) / 255
         features, embedded = self.classifier.features_and_embedding(pixels)
-        views = [features]
-        if self.classifier.config.mirror_test:
-            views.append(self.classifier.features(pixels.flip(-1)))
-        logits = torch.stack([self.classifier.classify(view)[0] for view in views])
-        return calibrated(logits, self.decision), features, embedded
+        found = self.classifier.probabilities(
+            features, lambda: self.classifier.features(pixels.flip(-1)), self.decision
+        )
+        return found, features, embedded

@@ -1,10 +1,11 @@
 """A timm backbone under a head, and the split of its weights into frozen and trained."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import timm
 import torch
-from timm.models import VisionTransformer, group_parameters
+from timm.models import VisionTransformer, group_parameters, is_model_in_modules
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -40,7 +41,7 @@ class Classifier(nn.Module):
     def features(self, images: Tensor, *, rough: bool = False) -> Tensor:
         """(B, 1, S, S) in [0, 1] to (B, 1 + P, C): the class token or the mean patch, then the patches.
 
-        `rough` allows bfloat16, which will do for training, but never for a reported figure or a prediction.
+        `rough` allows bfloat16, which will do for training and for the validation of each round, but not for a test.
         """
         with mixed_precision(images.device, wanted=rough and self.config.mixed_precision):
             found = self.backbone.forward_features(self._pixels(images))
@@ -82,15 +83,20 @@ class Classifier(nn.Module):
         summary = found[:, :1] if prefix else found.mean(dim=1, keepdim=True)
         return torch.cat([summary, found[:, prefix:]], dim=1)
 
-    def classify(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
+    def classify(self, features: Tensor, outlined: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """Class logits (B, K) and, from a head that finds lesions, patch logits (B, P)."""
-        logits, patch_logits = self.head(features)
+        logits, patch_logits = self.head(features, outlined)
         if logits.shape[1] == 1:  # so that cross-entropy is the paper's binary cross-entropy
             logits = functional.pad(logits, (1, 0))
         return logits, patch_logits
 
     def forward(self, images: Tensor) -> Tensor:
         return self.classify(self.features(images))[0]
+
+    def probabilities(self, features: Tensor, mirrored: Callable[[], Tensor], decision: Decision) -> Tensor:
+        """The finished model's answer (B, K). `mirrored` gives the features of the mirror images, if they count."""
+        views = [features, mirrored()] if self.config.mirror_test else [features]
+        return calibrated(torch.stack([self.classify(view)[0] for view in views]), decision)
 
     def evidence(self, features: Tensor) -> Tensor:
         """(B, P): the weight that the head gives each patch, or each patch's vote for the likeliest class."""
@@ -152,8 +158,10 @@ def require_backbone(config: NetworkConfig) -> None:
 def _create_backbone(config: NetworkConfig, *, download: bool) -> Any:
     require_backbone(config)
     cfg = timm.get_pretrained_cfg(config.backbone)
-    size: dict[str, Any] = {"img_size": config.image_size} if cfg and cfg.fixed_input_size else {}
-    backbone = timm.create_model(config.backbone, pretrained=download, num_classes=0, **size)
+    options: dict[str, Any] = {"img_size": config.image_size} if cfg and cfg.fixed_input_size else {}
+    if config.pretrained and not download and is_model_in_modules(config.backbone, ["vision_transformer"]):
+        options["weight_init"] = "skip"  # the caller loads every weight
+    backbone = timm.create_model(config.backbone, pretrained=download, num_classes=0, **options)
     if type(backbone) is VisionTransformer and isinstance(config.blocks, int):
         backbone.blocks = backbone.blocks[: config.blocks]
     return backbone

@@ -14,7 +14,7 @@ class PooledHead(nn.Module):
         super().__init__()
         self.classify = nn.Linear(width, outputs)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
+    def forward(self, features: Tensor, outlined: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         return self.classify(features[:, 0]), None
 
 
@@ -30,7 +30,7 @@ class LesionHead(nn.Module):
         self.classify = nn.Linear(2 * width, outputs)
         nn.init.zeros_(self.classify.weight)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
+    def forward(self, features: Tensor, outlined: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         features = functional.layer_norm(features, features.shape[-1:])
         summary, patches = features[:, 0], features[:, 1:]  # (B, C), (B, P, C)
         scores = self.score(patches)  # (B, P, 1)
@@ -41,7 +41,8 @@ class LesionHead(nn.Module):
 class MarginHead(nn.Module):
     """Finds the lesion with a small convolutional network, and classifies it beside the ring of patches around it.
 
-    That ring holds the margin and the shadow, by which readers judge a mass.
+    That ring holds the margin and the shadow, by which readers judge a mass. For the images that are `outlined` (B,),
+    the mask alone teaches the finder. The label would pull it towards whatever fits that one image.
     """
 
     WIDTH = 32
@@ -53,11 +54,11 @@ class MarginHead(nn.Module):
         self.context = nn.ModuleList(
             nn.Conv2d(self.WIDTH, self.WIDTH, 3, padding=d, dilation=d) for d in (1, 2)
         )
-        self.dropout, self.classify = nn.Dropout(0.4), nn.Linear(3 * width, outputs)
+        self.dropout, self.classify = nn.Dropout(0.2), nn.Linear(3 * width, outputs)
         nn.init.constant_(self.score.bias, -2.0)  # most patches are not lesion
         nn.init.zeros_(self.classify.weight)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
+    def forward(self, features: Tensor, outlined: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         features = functional.layer_norm(features, features.shape[-1:])
         side = math.isqrt(features.shape[1] - 1)
         grid = functional.gelu(self.narrow(features)[:, 1:]).unflatten(1, (side, side)).permute(0, 3, 1, 2)
@@ -65,6 +66,8 @@ class MarginHead(nn.Module):
             grid = grid + functional.gelu(layer(grid))
         scores = self.score(grid.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)  # (B, 1, side, side)
         lesion = scores.sigmoid()
+        if outlined is not None:
+            lesion = torch.where(outlined.view(-1, 1, 1, 1), lesion.detach(), lesion)
         ring = functional.max_pool2d(lesion, 3, stride=1, padding=1) * (1 - lesion)
         weights = torch.cat([lesion, ring], dim=1).flatten(2) + 1e-6  # (B, 2, P)
         pooled = (weights / weights.sum(dim=2, keepdim=True)) @ features[:, 1:]  # (B, 2, C)

@@ -9,6 +9,7 @@ network:
   train_blocks: all
   mirror_test: false
 training:
+  choose_from_last: 1
   epochs: 1
   batch_size: 32
   learning_rate: 1.0e-3

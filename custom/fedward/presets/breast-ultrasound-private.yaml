@@ -5,6 +5,7 @@ network:
   blocks: all
   head: lesion
 training:
+  choose_from_last: 1
   epochs: 1
   batch_size: 64
   head_rate_factor: 300

@@ -6,6 +6,7 @@ network:
   head: lesion
   mirror_test: false
 training:
+  choose_from_last: 1
   epochs: 2
   head_rate_factor: 40
   augment: none

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from fedward.core.messages import Scores, Train, Update, Validate
 from fedward.core.packing import Arrays
-from fedward.core.schedule import site_rates
+from fedward.core.schedule import first_candidate, site_rates
 from fedward.core.study import StudyConfig
 from fedward.server.aggregate import fedadam
 from fedward.server.model import ServerModel
@@ -61,7 +61,9 @@ class ClassifierRounds:
             missed_training=missed,
             missed_validation=absent,
         )
-        if not state.best_round or beats(record.validation, state.history[state.best_round - 1].validation):
+        # Until the first candidate, the best so far is kept too, in case a privacy budget ends the training.
+        afresh = record.round in (1, first_candidate(study))
+        if afresh or beats(record.validation, state.history[state.best_round - 1].validation):
             state = replace(state, best_weights=weights, best_round=record.round)
         return replace(state, weights=weights, moments=moments, history=(*state.history, record))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from torch.nn import functional
 from fedward.core.figures import Decision
 from fedward.core.schedule import batch_sizes, mixed_in, view_of
 from fedward.core.study import StudyConfig, TrainingConfig
-from fedward.nets.classifier import Classifier, calibrated, embedding
+from fedward.nets.classifier import Classifier, embedding
 from fedward.training.examples import Examples, training_batch
 
 Batch = list[tuple[Examples, Tensor]]
@@ -76,7 +77,7 @@ class Training:
     def losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The whole loss, and the part of it that is classification."""
         features, labels, masks, has_mask = training_batch(self._model, batch, self._config.augment)
-        logits, patch_logits = self._model.classify(features)
+        logits, patch_logits = self._model.classify(features, has_mask if self._config.mask_weight else None)
         loss = misclassified = functional.cross_entropy(logits, labels)
         if patch_logits is not None and has_mask.any():
             loss = loss + self._config.mask_weight * mask_loss(patch_logits[has_mask], masks[has_mask])
@@ -131,7 +132,7 @@ def predict_as_delivered(
             embedded = embedding(features := examples.features(rows))
         else:
             features, embedded = model.features_and_embedding(examples.pictures(rows)[:, :1])
-        views = [features, examples.features(rows, mirrored=True)] if model.config.mirror_test else [features]
-        probabilities.append(calibrated(torch.stack([model.classify(view)[0] for view in views]), decision))
+        mirrored = partial(examples.features, rows, mirrored=True)
+        probabilities.append(model.probabilities(features, mirrored, decision))
         embeddings.append(embedded)
     return torch.cat(probabilities).cpu().numpy(), torch.cat(embeddings).cpu().numpy()

@@ -30,6 +30,7 @@ training:
   augment: none
   views: 6
   mask_weight: 1.0
+  choose_from_last: 1.0
 strategy:
   algorithm: fedavg
   mu: 0.03
@@ -64,6 +65,7 @@ synthetic:
       learning_rate: 0.002
       sampling_steps: 8
       standardise: true
+      mixed_precision: true
       guidance: 1.0
   screen:
     backbone: resnet50.a1_in1k
