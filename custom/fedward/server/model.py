@@ -57,7 +57,9 @@ class ServerModel:
         self._pool = None
         if pool:
             name = f"{digest(self.network.weights(trained=False))[:24]}-{study.network.image_size}"
-            self._pool = Examples(ImageSet.synthetic(pool), self.network, ArrayCache(cache / name))
+            self._pool = Examples(
+                ImageSet.synthetic(pool), self.network, ArrayCache(cache / name), rough=True
+            )
 
     @property
     def has_pool(self) -> bool:

@@ -170,16 +170,17 @@ class StudyWork:
     def _translated(self, images: ImageSet) -> ImageSet:
         return translated(images, self._translator, self.folder, self.device)
 
-    def _wrap(self, images: ImageSet) -> Examples:
-        return Examples(images, self._model, feature_cache(self.folder, self._loaded[0], self.study.network))
+    def _wrap(self, images: ImageSet, *, rough: bool = False) -> Examples:
+        cache = feature_cache(self.folder, self._loaded[0], self.study.network)
+        return Examples(images, self._model, cache, rough=rough)
 
     def _split(self, split: Split) -> Examples:
         if split not in self._examples:
             images = self.data.images(split, size=self.study.network.image_size)
-            self._examples[split] = self._wrap(self._translated(images))
+            self._examples[split] = self._wrap(self._translated(images), rough=split == "train")
         return self._examples[split]
 
     def _pool(self, digest: str) -> Examples:
         if digest not in self._examples:
-            self._examples[digest] = self._wrap(ImageSet.synthetic(self.received[digest]))
+            self._examples[digest] = self._wrap(ImageSet.synthetic(self.received[digest]), rough=True)
         return self._examples[digest]

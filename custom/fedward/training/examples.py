@@ -28,9 +28,9 @@ class Examples:
     def __init__(
         self, images: ImageSet, model: Classifier, cache: ArrayCache | None = None, *, rough: bool = False
     ) -> None:
-        self.images, self._model, self._rough = images, model, rough
+        self.images, self._model, self._rough, self._given_cache = images, model, rough, cache
         self._cache = cache if model.config.train_blocks == 0 else None
-        if self._cache and rough:  # a view can equal an image that another fold tests
+        if self._cache and rough:  # another fold may test these images
             self._cache = ArrayCache(self._cache.folder / f"rough-{model.config.mixed_precision}")
         self._held: Tensor | None = None
         self._trunks: list[Tensor] = []
@@ -55,7 +55,7 @@ class Examples:
             images = replace(
                 self.images, images=planes[0], masks=None if self.images.masks is None else planes[1]
             )
-            self._views[index] = Examples(images, self._model, self._cache, rough=True)
+            self._views[index] = Examples(images, self._model, self._given_cache, rough=True)
         return self._views[index]
 
     def batches(self) -> tuple[Tensor, ...]:
