@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
@@ -23,11 +24,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from fedward.cli.options import parse_sites
 from fedward.core.presets import load_study
-from fedward.core.run_folder import read_results
+from fedward.core.run_folder import is_completed, read_results
 from fedward.site import ledger
 from fedward.study.sites import prepare_sites
 
-PAPER, NO_POOL = "breast-ultrasound-paper", "synthetic.source=none"
+OURS, PAPER, NO_POOL = "breast-ultrasound", "breast-ultrasound-paper", "synthetic.source=none"
 # The paper's 100 rounds send DenseNet-121 to each site and back.
 PAPER_BYTES_PER_SITE = 100 * 2 * 28.2e6
 
@@ -72,50 +73,52 @@ def round_seconds(run: dict[str, Any]) -> float:
     return median(np.diff([one["seconds"] for one in run["rounds"]]))
 
 
-def compare_fold(
-    args: argparse.Namespace, sites: dict[str, Path], fold: int
-) -> list[tuple[str, float, float]]:
-    out, split = args.out.resolve(), f"split.fold={fold}"
-    timed = args.timed_rounds or args.rounds
-    stock = run_baseline(sites, load_study("breast-ultrasound", [split]), timed, out / f"baseline-{fold}")
-    recipe = [
-        split,
-        NO_POOL,
-        "training.augment=mirror",
-        f"training.decay_every={30 if args.rounds > 30 else 20}",
-    ]
-    same = run_ours(args.exports, out / f"same-work-{fold}", PAPER, *recipe, "rounds=3")
-    default = run_ours(args.exports, out / f"default-{fold}", "breast-ultrasound", split)
-    plain = run_ours(args.exports, out / f"plain-{fold}", "breast-ultrasound", split, NO_POOL)
-    whole = stock
-    if timed < args.rounds:
-        curve = out / f"curve-{fold}"
-        subprocess.run(
-            [*command(args.exports, curve, PAPER, *recipe, f"rounds={args.rounds}"), "--via=local"],
-            check=True,
-        )
-        whole = at_the_pace_of(stock, curve)
-    races = []
-    for theirs in [whole] if whole is stock else [whole, stock]:
-        best = max(one["auc"] for one in theirs["rounds"])
-        until = f"Seconds to validation AUC {best:.3f}, the best of {len(theirs['rounds'])} rounds"
-        races += [
-            (f"{until}, {what}", seconds_to(best, theirs), seconds_to(best, ours))
-            for what, ours in (("no generators", plain), ("with fedward's generators", default))
-        ]
-    paper_bytes = len(sites) * PAPER_BYTES_PER_SITE
-    return [
-        ("1 - mean test AUC", 1 - mean(whole["test"].values()), 1 - mean(default["test"].values())),
-        *races,
-        ("Seconds for the whole study", whole["rounds"][-1]["seconds"], default["seconds"]),
-        ("Seconds for a DenseNet-121 round", round_seconds(stock), round_seconds(same)),
-        ("Its peak memory (PSS), GB", stock["pss_gb"], same["pss_gb"]),
-        (
-            "MB sent, against the paper's 100 rounds",
-            paper_bytes / 1e6,
-            bytes_sent(out / f"default-{fold}") / 1e6,
-        ),
-    ]
+class Race:
+    """The runs that the table needs, each made once."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args, self.out = args, args.out.resolve()
+        self.sites = prepare_sites(parse_sites(args.exports), load_study(OURS), self.out, id, id)
+        decay = 30 if args.rounds > 30 else 20
+        self.recipe = [PAPER, NO_POOL, "training.augment=mirror", f"training.decay_every={decay}"]
+
+    def stock(self, fold: int) -> dict[str, Any]:
+        study, rounds = load_study(OURS, [f"split.fold={fold}"]), self.args.timed_rounds or self.args.rounds
+        return run_baseline(self.sites, study, rounds, self.out / f"baseline-{fold}")
+
+    def ours(self, name: str, fold: int, *study: str) -> dict[str, Any]:
+        return run_ours(self.args.exports, self.out / f"{name}-{fold}", *study, f"split.fold={fold}")
+
+    def paper(self, fold: int) -> dict[str, Any]:
+        if not self.args.timed_rounds:
+            return self.stock(fold)
+        curve, changes = self.out / f"curve-{fold}", [f"split.fold={fold}", f"rounds={self.args.rounds}"]
+        if not is_completed(curve):
+            run = [*command(self.args.exports, curve, *self.recipe, *changes), "--via=local"]
+            subprocess.run(run, check=True)
+        return at_the_pace_of(self.stock(0), curve)
+
+    def rows(self) -> Iterator[tuple[str, float, float]]:
+        """Each measure, for the baseline and for fedward."""
+        errors = []
+        for fold in range(self.args.folds):
+            paper, default = self.paper(fold), self.ours("default", fold, OURS)
+            ours = {"with generators": default, "without": self.ours("plain", fold, OURS, NO_POOL)}
+            errors.append([1 - mean(run["test"].values()) for run in (paper, default)])
+            yield f"Fold {fold}: 1 - mean test AUC", *errors[-1]
+            for theirs in [paper, self.stock(0)] if self.args.timed_rounds and not fold else [paper]:
+                best = max(one["auc"] for one in theirs["rounds"])
+                for what, run in ours.items():
+                    goal = f"validation AUC {best:.3f}, the best of {len(theirs['rounds'])} rounds, {what}"
+                    yield f"Fold {fold}: seconds to {goal}", seconds_to(best, theirs), seconds_to(best, run)
+            for what, run in ours.items():
+                yield f"Fold {fold}: seconds in all, {what}", paper["rounds"][-1]["seconds"], run["seconds"]
+        yield "All folds: 1 - mean test AUC", *np.mean(errors, axis=0)
+        stock, same = self.stock(0), self.ours("same-work", 0, *self.recipe, "rounds=3")
+        yield "Seconds for a DenseNet-121 round", round_seconds(stock), round_seconds(same)
+        yield "Its peak memory (PSS), GB", stock["pss_gb"], same["pss_gb"]
+        paper_bytes, our_bytes = len(self.sites) * PAPER_BYTES_PER_SITE, bytes_sent(self.out / "default-0")
+        yield "MB sent, against the paper's 100 rounds", paper_bytes / 1e6, our_bytes / 1e6
 
 
 def at_the_pace_of(stock: dict[str, Any], curve: Path) -> dict[str, Any]:
@@ -137,17 +140,10 @@ def main() -> None:
     parser.add_argument(
         "--timed-rounds",
         type=int,
-        help="run the baseline for only so many, and take its scores from fedward's faster run of the same recipe",
+        help="time only so many of the baseline's, on fold 0, and take its scores from fedward's run of the recipe",
     )
-    args = parser.parse_args()
-    sites = prepare_sites(
-        parse_sites(args.exports), load_study("breast-ultrasound"), args.out.resolve(), id, id
-    )
-    for fold in range(args.folds):
-        table = [
-            (name, theirs, ours, theirs / ours) for name, theirs, ours in compare_fold(args, sites, fold)
-        ]
-        print(tabulate(table, [f"Fold {fold}", "Baseline", "fedward", "Ratio"], "github", floatfmt=".4g"))
+    table = [(name, theirs, ours, theirs / ours) for name, theirs, ours in Race(parser.parse_args()).rows()]
+    print(tabulate(table, ["", "Baseline", "fedward", "Ratio"], "github", floatfmt=".4g"))
 
 
 if __name__ == "__main__":
