@@ -1,5 +1,6 @@
 """The controller at the server. It runs the study's workflow, and tells followers how that goes."""
 
+import gc
 import shutil
 import threading
 import time
@@ -15,7 +16,7 @@ from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 
 from fedward.core.errors import InputError
-from fedward.core.memory import keep_freed_memory, lasting_imports
+from fedward.core.memory import keep_freed_memory
 from fedward.core.presets import load_study
 from fedward.core.progress import Outcome, Progress, StudyStopped
 from fedward.core.run_folder import REPORT, RESAMPLES, RESULTS, SAMPLES
@@ -85,8 +86,12 @@ class StudyController(Controller):
                 update={"model_folder": self._study_file.with_name(wire.MODEL_FOLDER)}
             )
             study = study.model_copy(update={"evaluation": evaluation})
-        with lasting_imports():  # slow, and FLARE allows a controller little time to start
-            from fedward.server.workflow import run_study
+        # Slow, and FLARE allows a controller little time to start.
+        from fedward.server.workflow import run_study
+
+        # Not `lasting_imports`, which would keep for ever the garbage that the sites' polling makes meanwhile.
+        gc.collect()
+        gc.freeze()
         keep_freed_memory()
         folder = self._kit / (settings.study_folder or settings.studies / study.name)
         self._federation = FlareFederation(self, fl_ctx, abort_signal, self._sites or settings.sites)
