@@ -34,7 +34,8 @@ class Block(nn.Module):
         self.adapt = _zeroed(width, 6 * width)
 
     def forward(self, tokens: Tensor, condition: Tensor) -> Tensor:
-        self.attend.fused_attn = tokens.is_cuda  # on a CPU, the fused kernel's backward pass is the slower
+        # On a CPU, the fused kernel's backward pass is the slower. timm marks this Final only for TorchScript.
+        self.attend.fused_attn = tokens.is_cuda  # type: ignore[misc]
         shift, scale, gate, mix_shift, mix_scale, mix_gate = self.adapt(condition).chunk(6, dim=-1)
         tokens = torch.addcmul(tokens, gate, self.attend(_modulate(tokens, shift, scale)))
         return torch.addcmul(tokens, mix_gate, self.mix(_modulate(tokens, mix_shift, mix_scale)))
