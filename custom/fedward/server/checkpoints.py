@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from fedward.core import packing
-from fedward.core.packing import under_prefix, with_prefix
+from fedward.core.packing import Arrays, under_prefix, with_prefix
 from fedward.core.progress import StudyStopped
 from fedward.server.state import RoundRecord, RunState
 
@@ -42,7 +42,8 @@ class Checkpoints:
         for path in set(self._rounds()) - {self._path(state.round), self._path(state.round - 1)}:
             path.unlink()
 
-    def latest(self, *, inputs: str) -> RunState | None:
+    def latest(self, first: Arrays, *, inputs: str) -> RunState:
+        """The state after the last whole round, or before any with the `first` weights."""
         for path in reversed(self._rounds()):
             if record := packing.load(path, RoundCheckpoint):
                 if record.inputs != inputs:
@@ -53,7 +54,7 @@ class Checkpoints:
                     )
                 parts = {part: under_prefix(part, record.arrays) for part in _PARTS}
                 return RunState(best_round=record.best_round, history=record.history, **parts)
-        return None
+        return RunState(first)
 
     def _path(self, round_number: int) -> Path:
         return self.folder / f"round-{round_number:06d}.checkpoint"

@@ -45,7 +45,7 @@ def federated_generator(roster: Roster, folder: Path, report: Report) -> Arrays:
 
     key = roster.enrolment.key
     checkpoints = Checkpoints(folder / "stages" / f"generator-{key[:16]}")
-    start = checkpoints.latest(inputs=key) or RunState(first.weights())
+    start = checkpoints.latest(first.weights(), inputs=key)
     for state in chain([start], run_rounds(play, start, checkpoints, total=config.rounds, inputs=key)):
         report_round(report, "Training the generator", state, config.rounds)
     return state.weights

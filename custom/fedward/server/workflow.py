@@ -152,7 +152,7 @@ class _Run:
 
     def _play(self, rounds: ClassifierRounds, start: Arrays, inputs: str) -> None:
         total = self.study.rounds
-        self.state = self.checkpoints.latest(inputs=inputs) or RunState(start)
+        self.state = self.checkpoints.latest(start, inputs=inputs)
         report_round(self.report, TRAINING, self.state, total)
         # The purge hides the rounds that a damaged checkpoint has undone.
         with SummaryWriter(str(self.folder / "tensorboard"), purge_step=self.state.round + 1) as board:
