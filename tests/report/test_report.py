@@ -1,10 +1,11 @@
+import json
 import shutil
 
 import numpy as np
 import pytest
 
 from fedward.report import estimates
-from fedward.report.comparison import verdict
+from fedward.report.comparison import spelled, verdict
 from support.studies import results_of
 
 MARKUP = "<script>document.title=1</script>"
@@ -36,6 +37,18 @@ def test_a_site_named_script_stays_text(cli, unbroken, browse, tmp_path):
     page = browse(tmp_path / "report.html")
     assert page.locator("script").count() == 0 and page.title().startswith("Study report")
     assert MARKUP in page.locator("td").first.inner_text()
+
+
+def test_a_perfect_auc_claims_no_certainty(cli, unbroken, browse, tmp_path):
+    results = results_of(unbroken)
+    results["test"] |= {"mean_auc": 1.0, "mean_auc_interval": [1.0, 1.0]}
+    results["test"]["sites"]["site-1"] |= {"auc": 1.0, "auc_interval": [1.0, 1.0]}
+    (tmp_path / "results.json").write_text(json.dumps(results))
+    assert cli("report", tmp_path)[0] == 0
+    page = browse(tmp_path / "report.html")
+    assert "How sure? Unknown" in page.inner_text("#answer")
+    assert page.locator("td").all_inner_texts()[:3] == ["site-1", "1.000", "unknown"]
+    assert spelled({"value": 1.0, "interval": [1.0, 1.0]}) == "1.000 (interval unknown)"
 
 
 def test_a_folder_without_results_is_explained(cli, tmp_path):

@@ -8,6 +8,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 
+from fedward.core.pages import span
 from fedward.core.progress import AWAITING, TRAINING, Progress, Report
 from fedward.core.run_folder import REPORT, RESULTS, read_results
 
@@ -73,8 +74,8 @@ def print_results(folder: Path) -> None:
     for site, scores in test["sites"].items():
         rates = map(_figure, (scores["sensitivity"], scores["specificity"]))
         counts = (str(scores["images"]), str(scores["patients"]))
-        table.add_row(site, _figure(scores["auc"]), _span(scores["auc_interval"]), *rates, *counts)
-    table.add_row("Mean", _figure(test["mean_auc"]), _span(test["mean_auc_interval"]))
+        table.add_row(site, _figure(scores["auc"]), span(scores["auc_interval"]), *rates, *counts)
+    table.add_row("Mean", _figure(test["mean_auc"]), span(test["mean_auc_interval"]))
     _console().print(table)
     lines = [
         f"The model is that of round {results['best_round']} of {rounds}, chosen on validation data."
@@ -125,7 +126,3 @@ def _console() -> Console:
 
 def _figure(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.3f}"
-
-
-def _span(interval: list[float] | None) -> str:
-    return " to ".join(map(_figure, interval or ()))

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,19 @@ def write_page(path: Path, package: str, template: str, **values: Any) -> None:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"png": png_url, "figure": figure, "zip_with": _zip_with}
+    environment.filters |= {"png": png_url, "figure": figure, "span": span, "zip_with": _zip_with}
     write_bytes(path, environment.get_template(template).render(values).encode(errors="backslashreplace"))
 
 
 def figure(value: float | None, digits: int = 3) -> str:
     return "–" if value is None else f"{value:.{digits}f}"
+
+
+def span(interval: Sequence[float] | None) -> str:
+    """Where no patient is ranked wrongly, every resample agrees. That is not certainty."""
+    if not interval:
+        return "–"
+    return "unknown" if interval[0] == interval[1] else " to ".join(map(figure, interval))
 
 
 def _zip_with(rows: dict[str, Any], key: str) -> list[tuple[str, Any]]:

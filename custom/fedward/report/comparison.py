@@ -96,7 +96,8 @@ def spelled(estimate: Row | None, signed: bool = False) -> str:
     value, low, high = (
         f"{round(x, 3) + 0:{'+' * signed}.3f}" for x in (estimate["value"], *estimate["interval"])
     )
-    return f"{value} ({low} to {high})"
+    perfect = not signed and estimate["interval"][0] == estimate["interval"][1]
+    return f"{value} (interval unknown)" if perfect else f"{value} ({low} to {high})"
 
 
 def _grid(
