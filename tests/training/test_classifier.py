@@ -162,3 +162,4 @@ def test_bfloat16_touches_training_views_and_never_what_is_tested(monkeypatch, t
     assert torch.allclose(rough, exact, atol=0.2)
     assert torch.allclose(rough, exact, atol=1e-5) != allowed
     assert torch.allclose(examples.features(rows), exact, atol=1e-5)
+    assert sum(path.is_file() for path in tmp_path.rglob("*")) == (8 if allowed else 4)

@@ -14,6 +14,7 @@ from fedward.core.imageset import ImageSet
 from fedward.core.packing import Arrays, digest
 from fedward.core.seeds import derive_seed
 from fedward.core.study import NetworkConfig
+from fedward.nets import precision
 from fedward.nets.classifier import Classifier
 from fedward.training.augment import AUGMENTATIONS
 
@@ -28,10 +29,9 @@ class Examples:
     def __init__(
         self, images: ImageSet, model: Classifier, cache: ArrayCache | None = None, *, rough: bool = False
     ) -> None:
-        self.images, self._model, self._rough, self._given_cache = images, model, rough, cache
+        self.images, self._model = images, model
+        self._rough = rough and model.config.mixed_precision and precision.has_bfloat16(model.mean.device)
         self._cache = cache if model.config.train_blocks == 0 else None
-        if self._cache and rough:  # another fold may test these images
-            self._cache = ArrayCache(self._cache.folder / f"rough-{model.config.mixed_precision}")
         self._held: Tensor | None = None
         self._trunks: list[Tensor] = []
         self._views: dict[int, Examples] = {}
@@ -55,7 +55,7 @@ class Examples:
             images = replace(
                 self.images, images=planes[0], masks=None if self.images.masks is None else planes[1]
             )
-            self._views[index] = Examples(images, self._model, self._given_cache, rough=True)
+            self._views[index] = Examples(images, self._model, self._cache, rough=True)
         return self._views[index]
 
     def batches(self) -> tuple[Tensor, ...]:
@@ -89,7 +89,9 @@ class Examples:
 
         if self._cache is None:
             return compute(images)
-        found = self._cache.map(lambda missing: compute(missing).cpu().numpy(), images)
+        # Another fold may test these images, and must not find bfloat16 features.
+        cache = ArrayCache(self._cache.folder / "rough") if self._rough else self._cache
+        found = cache.map(lambda missing: compute(missing).cpu().numpy(), images)
         return torch.from_numpy(found).to(self._model.mean.device)
 
     def frozen_features(self, rows: Tensor) -> Tensor:
