@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedward.core.array_cache import ArrayCache
+from fedward.core.figures import Decision
 from fedward.core.imageset import ImageSet
 from fedward.core.packing import digest
 from fedward.core.schedule import view_of
@@ -16,7 +17,7 @@ from fedward.nets.heads import MarginHead
 from fedward.study.phantoms import SCANNERS, draw_phantom
 from fedward.training import examples as examples_module
 from fedward.training.augment import vary
-from fedward.training.classifier import predict, proximal_term, site_batches, train
+from fedward.training.classifier import predict, predict_as_delivered, proximal_term, site_batches, train
 from fedward.training.examples import Examples
 from support.studies import tiny_study
 
@@ -163,3 +164,12 @@ def test_bfloat16_touches_training_views_and_never_what_is_tested(monkeypatch, t
     assert torch.allclose(rough, exact, atol=1e-5) != allowed
     assert torch.allclose(examples.features(rows), exact, atol=1e-5)
     assert sum(path.is_file() for path in tmp_path.rglob("*")) == (8 if allowed else 4)
+
+
+@pytest.mark.parametrize("blocks", [0, "all"])
+def test_a_finished_model_forbids_a_gpus_short_convolutions_only_while_it_runs(blocks):
+    model, allowed = Classifier(tiny_study(f"network.train_blocks={blocks}").network, 2), set()
+    for layer in (model.backbone.conv1, model.head):
+        layer.register_forward_hook(lambda *_: allowed.add(torch.backends.cudnn.allow_tf32))
+    predict_as_delivered(model, Examples(phantoms(2), model), Decision())
+    assert (allowed, torch.backends.cudnn.allow_tf32) == ({False}, True)

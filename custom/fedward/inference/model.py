@@ -21,6 +21,7 @@ from fedward.data.scan import list_images
 from fedward.inference.network import Network
 from fedward.metrics.features import is_unfamiliar
 from fedward.metrics.rates import predicted
+from fedward.nets.precision import full_float32
 from fedward.nets.translator import StoredTranslator, translator_path
 from fedward.training.device import best_device
 from fedward.training.examples import INFERENCE_BATCH
@@ -75,7 +76,8 @@ class Model:
     def _predict(self, readable: list[tuple[Path, NDArray[np.uint8]]]) -> Iterator[Prediction]:
         classifier = self.network.classifier
         levels = torch.from_numpy(np.stack([image for _, image in readable]))
-        found, features, embedded = self.network.look_at(levels[:, None].to(classifier.mean))
+        with full_float32():
+            found, features, embedded = self.network.look_at(levels[:, None].to(classifier.mean))
         probabilities, evidence = found.cpu().numpy(), classifier.evidence(features).cpu().numpy()
         side, familiar = round(evidence.shape[1] ** 0.5), self.card.familiar
         flags = is_unfamiliar(embedded.cpu().numpy(), familiar) if familiar else None

@@ -1,6 +1,7 @@
-"""bfloat16 arithmetic, where the hardware has it. Emulated, it is slower than float32."""
+"""bfloat16 for training, where the hardware has it, and true float32 for what is tested."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
@@ -10,6 +11,14 @@ def mixed_precision(device: torch.device, *, wanted: bool) -> AbstractContextMan
 
 
 def has_bfloat16(device: torch.device) -> bool:
+    """Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+@contextmanager
+def full_float32() -> Iterator[None]:
+    """By default, a GPU's convolutions keep only three digits of a float32, so its answers would not be a CPU's."""
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield

@@ -23,6 +23,7 @@ from fedward.core.thinning import at_most
 from fedward.data.cache import DERIVED_FOLDER
 from fedward.data.dataset import SiteData
 from fedward.metrics.rates import Predictions
+from fedward.nets.precision import full_float32
 from fedward.nets.translator import StoredTranslator, translate, translator_path
 from fedward.privacy.likeness import structure_kept
 from fedward.training.loop import weights_of
@@ -39,6 +40,7 @@ def translated(images: ImageSet, translator: nn.Module, site_dir: Path, device: 
     cache = ArrayCache(site_dir / DERIVED_FOLDER / packing.digest(weights_of(translator))[:24])
 
     @torch.no_grad()
+    @full_float32()
     def compute(batch: NDArray[np.uint8]) -> NDArray[np.uint8]:
         return (
             translate(translator, torch.from_numpy(batch)[:, None].to(device).float())[:, 0]

@@ -14,6 +14,7 @@ from fedward.core.figures import Decision
 from fedward.core.schedule import batch_sizes, mixed_in, view_of
 from fedward.core.study import StudyConfig, TrainingConfig
 from fedward.nets.classifier import Classifier, embedding
+from fedward.nets.precision import full_float32
 from fedward.training.examples import Examples, training_batch
 
 Batch = list[tuple[Examples, Tensor]]
@@ -121,6 +122,7 @@ def predict(model: Classifier, examples: Examples) -> NDArray[np.float64]:
 
 
 @torch.no_grad()
+@full_float32()
 def predict_as_delivered(
     model: Classifier, examples: Examples, decision: Decision
 ) -> tuple[NDArray[np.float64], NDArray[np.float32]]:

@@ -80,6 +80,7 @@ class Examples:
         return torch.from_numpy(self.images.has_mask[rows.numpy()])
 
     @torch.no_grad()
+    @precision.full_float32()
     def features(self, rows: Tensor, *, mirrored: bool = False) -> Tensor:
         """Of the unchanged images, or of their mirror images."""
         images = self.images.images[rows.numpy()][..., :: -1 if mirrored else 1]
