@@ -1,6 +1,6 @@
 """fedward beside the baseline, stock FLARE with a plain script and the paper's recipe, on the same splits.
 
-python benchmarks/versus.py OUT busi=DIR breast=DIR uclm=DIR [--folds 1] [--rounds 30] [--timed-rounds 3]
+python benchmarks/versus.py OUT busi=DIR breast=DIR uclm=DIR [--folds 1] [--rounds 30]
 
 Every timed run goes through FLARE's simulator, and one that OUT already holds is not repeated. Run nothing beside it.
 """
@@ -24,7 +24,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from fedward.cli.options import parse_sites
 from fedward.core.presets import load_study
-from fedward.core.run_folder import is_completed, read_results
+from fedward.core.run_folder import read_results
 from fedward.site import ledger
 from fedward.study.sites import prepare_sites
 
@@ -73,62 +73,29 @@ def round_seconds(run: dict[str, Any]) -> float:
     return median(np.diff([one["seconds"] for one in run["rounds"]]))
 
 
-class Race:
-    """The runs that the table needs, each made once."""
-
-    def __init__(self, args: argparse.Namespace) -> None:
-        self.args, self.out = args, args.out.resolve()
-        self.sites = prepare_sites(parse_sites(args.exports), load_study(OURS), self.out, id, id)
-        decay = 30 if args.rounds > 30 else 20
-        self.recipe = [PAPER, NO_POOL, "training.augment=mirror", f"training.decay_every={decay}"]
-
-    def stock(self, fold: int) -> dict[str, Any]:
-        study, rounds = load_study(OURS, [f"split.fold={fold}"]), self.args.timed_rounds or self.args.rounds
-        return run_baseline(self.sites, study, rounds, self.out / f"baseline-{fold}")
-
-    def ours(self, name: str, fold: int, *study: str) -> dict[str, Any]:
-        return run_ours(self.args.exports, self.out / f"{name}-{fold}", *study, f"split.fold={fold}")
-
-    def paper(self, fold: int) -> dict[str, Any]:
-        if not self.args.timed_rounds:
-            return self.stock(fold)
-        curve, changes = self.out / f"curve-{fold}", [f"split.fold={fold}", f"rounds={self.args.rounds}"]
-        if not is_completed(curve):
-            run = [*command(self.args.exports, curve, *self.recipe, *changes), "--via=local"]
-            subprocess.run(run, check=True)
-        return at_the_pace_of(self.stock(0), curve)
-
-    def rows(self) -> Iterator[tuple[str, float, float]]:
-        """Each measure, for the baseline and for fedward."""
-        errors = []
-        for fold in range(self.args.folds):
-            paper, default = self.paper(fold), self.ours("default", fold, OURS)
-            ours = {"with generators": default, "without": self.ours("plain", fold, OURS, NO_POOL)}
-            errors.append([1 - mean(run["test"].values()) for run in (paper, default)])
-            yield f"Fold {fold}: 1 - mean test AUC", *errors[-1]
-            for theirs in [paper, self.stock(0)] if self.args.timed_rounds and not fold else [paper]:
-                best = max(one["auc"] for one in theirs["rounds"])
-                for what, run in ours.items():
-                    goal = f"validation AUC {best:.3f}, the best of {len(theirs['rounds'])} rounds, {what}"
-                    yield f"Fold {fold}: seconds to {goal}", seconds_to(best, theirs), seconds_to(best, run)
-            for what, run in ours.items():
-                yield f"Fold {fold}: seconds in all, {what}", paper["rounds"][-1]["seconds"], run["seconds"]
-        yield "All folds: 1 - mean test AUC", *np.mean(errors, axis=0)
-        stock, same = self.stock(0), self.ours("same-work", 0, *self.recipe, "rounds=3")
-        yield "Seconds for a DenseNet-121 round", round_seconds(stock), round_seconds(same)
-        yield "Its peak memory (PSS), GB", stock["pss_gb"], same["pss_gb"]
-        paper_bytes, our_bytes = len(self.sites) * PAPER_BYTES_PER_SITE, bytes_sent(self.out / "default-0")
-        yield "MB sent, against the paper's 100 rounds", paper_bytes / 1e6, our_bytes / 1e6
-
-
-def at_the_pace_of(stock: dict[str, Any], curve: Path) -> dict[str, Any]:
-    """The scores of fedward's run of the recipe, at the times when the baseline would have finished those rounds."""
-    first, pace = stock["rounds"][0]["seconds"], round_seconds(stock)
-    rounds = [
-        {"auc": mean(site["auc"] for site in record["validation"].values()), "seconds": first + at * pace}
-        for at, record in enumerate(read_results(curve)["rounds"])
-    ]
-    return {"rounds": rounds, "test": test_aucs(curve)}
+def rows(exports: list[str], out: Path, folds: int, rounds: int) -> Iterator[tuple[str, float, float]]:
+    """Each measure, for the baseline and for fedward."""
+    sites = prepare_sites(parse_sites(exports), load_study(OURS), out, id, id)
+    baselines, errors = [], []
+    for fold in range(folds):
+        split = f"split.fold={fold}"
+        stock = run_baseline(sites, load_study(OURS, [split]), rounds, out / f"baseline-{rounds}-{fold}")
+        default = run_ours(exports, out / f"default-{fold}", OURS, split)
+        plain = run_ours(exports, out / f"plain-{fold}", OURS, NO_POOL, split)
+        baselines.append(stock)
+        errors.append([1 - mean(run["test"].values()) for run in (stock, default)])
+        yield f"Fold {fold}: 1 - mean test AUC", *errors[-1]
+        best = max(one["auc"] for one in stock["rounds"])
+        for what, run in {"with generators": default, "without": plain}.items():
+            goal = f"validation AUC {best:.3f}, {what}"
+            yield f"Fold {fold}: seconds to {goal}", seconds_to(best, stock), seconds_to(best, run)
+            yield f"Fold {fold}: seconds in all, {what}", stock["seconds"], run["seconds"]
+    yield "All folds: 1 - mean test AUC", *np.mean(errors, axis=0)
+    same = run_ours(exports, out / "same-work-0", PAPER, NO_POOL, "training.augment=mirror", "rounds=3")
+    yield "Fold 0: seconds for a DenseNet-121 round", round_seconds(baselines[0]), round_seconds(same)
+    yield "Its peak memory (PSS), GB", baselines[0]["pss_gb"], same["pss_gb"]
+    paper_bytes, our_bytes = len(sites) * PAPER_BYTES_PER_SITE, bytes_sent(out / "default-0")
+    yield "MB sent, against the paper's 100 rounds", paper_bytes / 1e6, our_bytes / 1e6
 
 
 def main() -> None:
@@ -137,12 +104,9 @@ def main() -> None:
     parser.add_argument("exports", nargs="+", metavar="NAME=DIR")
     parser.add_argument("--folds", type=int, choices=[1, 2, 3], default=1)
     parser.add_argument("--rounds", type=int, default=30, help="the baseline's; the paper has 100")
-    parser.add_argument(
-        "--timed-rounds",
-        type=int,
-        help="time only so many of the baseline's, on fold 0, and take its scores from fedward's run of the recipe",
-    )
-    table = [(name, theirs, ours, theirs / ours) for name, theirs, ours in Race(parser.parse_args()).rows()]
+    args = parser.parse_args()
+    found = rows(args.exports, args.out.resolve(), args.folds, args.rounds)
+    table = [(name, theirs, ours, theirs / ours) for name, theirs, ours in found]
     print(tabulate(table, ["", "Baseline", "fedward", "Ratio"], "github", floatfmt=".4g"))
 
 
