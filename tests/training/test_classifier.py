@@ -170,6 +170,6 @@ def test_bfloat16_touches_training_views_and_never_what_is_tested(monkeypatch, t
 def test_a_finished_model_forbids_a_gpus_short_convolutions_only_while_it_runs(blocks):
     model, allowed = Classifier(tiny_study(f"network.train_blocks={blocks}").network, 2), set()
     for layer in (model.backbone.conv1, model.head):
-        layer.register_forward_hook(lambda *_: allowed.add(torch.backends.cudnn.allow_tf32))
+        layer.register_forward_hook(lambda *_: allowed.add(torch.backends.cudnn.conv.fp32_precision))
     predict_as_delivered(model, Examples(phantoms(2), model), Decision())
-    assert (allowed, torch.backends.cudnn.allow_tf32) == ({False}, True)
+    assert (allowed, torch.backends.cudnn.conv.fp32_precision) == ({"ieee"}, "tf32")

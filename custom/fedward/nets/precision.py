@@ -20,5 +20,10 @@ def has_bfloat16(device: torch.device) -> bool:
 @contextmanager
 def full_float32() -> Iterator[None]:
     """By default, a GPU's convolutions keep only three digits of a float32, so its answers would not be a CPU's."""
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    # Not `cudnn.flags`, which raises in a program that has set `fp32_precision` itself.
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
         yield
+    finally:
+        convolutions.fp32_precision = before
