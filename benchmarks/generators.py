@@ -41,7 +41,7 @@ def make_pool(kind, source, folders, out):
     changes = ["rounds=1", "network.train_blocks=0", "training.augment=none", "synthetic.step_images=0"]
     study = load_study("breast-ultrasound", [*changes, f"synthetic.generator.kind={kind}"])
     if source == "pooled":
-        generate_pool(study, folders, out, report=id, warn=id)
+        generate_pool(study, folders, out, report=id, tell=id)
         batch = packing.load(next(out.glob("generators/*.samples")), Batch)
         return ImageSet.synthetic(batch.arrays), batch.screening.generated, batch.screening.copies
     study = study.model_copy(update={"synthetic": study.synthetic.model_copy(update={"source": source})})

@@ -10,6 +10,7 @@ from fedward.cli.main import main
 from fedward.server.workflow import run_study
 from fedward.study.local import LocalFederation
 from fedward.study.run import run
+from support.released import released_python
 from support.studies import SITES, make_exports, make_site, tiny_study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -65,7 +66,7 @@ def unbroken(tmp_path_factory, _checked_sites):
         folder / "out",
         via="local",
         report=id,
-        warn=id,
+        tell=id,
     )
     return folder / "out"
 
@@ -77,8 +78,13 @@ def harmonised(tmp_path_factory, _checked_sites):
     shutil.copytree(_checked_sites, folder / "sites")
     changes = ["method=cyclegan", "target=site-1", "max_auc_drop=1", "translator.max_steps=30"]
     study = tiny_study(*(f"harmonisation.{change}" for change in changes))
-    run(study, {n: folder / "sites" / n for n in SITES}, folder / "out", via="local", report=id, warn=id)
+    run(study, {n: folder / "sites" / n for n in SITES}, folder / "out", via="local", report=id, tell=id)
     return folder / "out"
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    return released_python(tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture

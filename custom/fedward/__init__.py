@@ -8,4 +8,4 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 # cost more than it gives, and OpenMP's usual long spin starves other processes that share the cores.
 os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,8 +1,10 @@
 import shutil
 
 import pytest
+from PIL import Image
 
-from support.studies import outcome_of, results_of, set_options, site_options
+from fedward.study.phantoms import write_phantom_hospital
+from support.studies import outcome_of, results_of, rows_of, set_options, site_options, weights_digest
 
 
 @pytest.fixture
@@ -18,7 +20,8 @@ def run(cli, tmp_path):
 def test_data_folders_are_prepared_trained_and_then_found_done(run, exports, tmp_path, unbroken):
     status, said = run(exports)
     assert status == 0, said
-    assert outcome_of(tmp_path / "out")[2].keys() == outcome_of(unbroken)[2].keys()
+    assert weights_digest(tmp_path / "out") == weights_digest(unbroken)
+    assert "site-1: table: labels.csv; images: column 'image'; labels: column 'label'" in said
     assert (tmp_path / "out" / "sites" / "site-1" / "cohort.csv").exists()
     assert f"{results_of(tmp_path / 'out')['test']['mean_auc']:.3f}" in said
     status, said = run(exports)
@@ -62,6 +65,95 @@ def test_a_site_with_one_class_is_named_with_the_remedy(run, exports, tmp_path):
     status, said = run({"north": export, "south": exports["site-2"]})
     assert status == 2
     assert all(words in said for words in ("Site north", "only one class", "Add images of"))
+    status, said = run({"101": export, "south": exports["site-2"]}, "evaluation.only=101", "rounds=1")
+    assert status == 0, said
+    tested = results_of(tmp_path / "out")["test"]["sites"]["101"]
+    assert (tested["images"], tested["auc"], tested["specificity"]) == (30, None, tested["accuracy"])
+
+
+def test_a_run_beside_a_hospitals_site_folder_leaves_its_policy_alone(cli, run, exports, tmp_path):
+    site = tmp_path / "sites" / "north"
+    cli("site", "init", site, "--from", exports["site-3"], "--classes", "benign,malignant")
+    before = (site / "site.yaml").read_text()
+    assert run({"north": exports["site-3"]}, "rounds=1", out=tmp_path)[0] == 0
+    assert (site / "site.yaml").read_text() == before
+
+
+@pytest.mark.parametrize("name", ["report.html", "results.json", "model/notes.txt"])
+def test_a_run_replaces_no_file_of_another_program(run, sites, tmp_path, name):
+    (path := tmp_path / "out" / name).parent.mkdir(parents=True)
+    path.write_text("{}")
+    status, said = run(sites)
+    assert (status, "would be replaced" in said, path.read_text()) == (2, True, "{}")
+
+
+def test_running_again_mends_whatever_is_damaged(run, sites, tmp_path, unbroken):
+    out = shutil.copytree(unbroken, tmp_path / "out")
+    for name in (
+        "model/weights.safetensors",
+        "model/model.json",
+        "results.json",
+        "resamples.arrays",
+        "report.html",
+    ):
+        (out / name).write_bytes((unbroken / name).read_bytes()[:100])
+        assert run(sites)[0] == 0
+        assert (out / name).stat().st_size > 100 and outcome_of(out) == outcome_of(unbroken)
+
+
+def test_two_sites_that_hold_the_same_picture_are_refused(run, exports, tmp_path):
+    south = shutil.copytree(exports["site-2"], tmp_path / "south")
+    Image.open(exports["site-1"] / "images/phantom-0005.png").resize((200, 200)).save(
+        south / "images/phantom-0000.png"
+    )
+    status, said = run({"north": exports["site-1"], "south": south})
+    assert (status, "images/phantom-0005.png is images/phantom-0000.png" in said) == (2, True)
+
+
+def test_a_model_is_not_tested_on_its_training_images_when_the_export_has_grown(cli, run, exports, tmp_path):
+    export = shutil.copytree(exports["site-3"], tmp_path / "export")
+    assert run({"north": export}, "rounds=1")[0] == 0
+    held_out = sum(row["split"] == "test" for row in rows_of(tmp_path / "out/sites/north/cohort.csv"))
+    (export / "labels.csv").unlink()
+    write_phantom_hospital(export, 2, patients=45)  # the same 42, and three more
+
+    def test(model, name):
+        out = tmp_path / f"{model.name}-{name}"
+        return *cli("run", model, "--site", f"{name}={export}", "--out", out, "--via", "local"), out
+
+    for name in ("north", "renamed"):
+        found = results_of(test(tmp_path / "out/model", name)[2])["test"]["sites"][name]
+        assert (found["images"], found["held_out"]) == (held_out + 3, True)
+    # Away from its run, nothing says who trained it.
+    moved = shutil.copytree(tmp_path / "out/model", tmp_path / "far/away")
+    status, said, _ = test(moved, "north")
+    assert (status, "no record of which patients" in said) == (1, True)
+    status, said, out = test(moved, "renamed")
+    assert (status, "unchecked at renamed" in said) == (0, True)
+    assert "it is unchecked whether any test patient did" in (out / "report.html").read_text()
+
+
+def test_small_hospitals_are_told_that_the_threshold_is_unsure_and_still_find_their_cancers(
+    cli, run, tmp_path
+):
+    for index, name in enumerate(("north", "south")):
+        export = write_phantom_hospital(tmp_path / "exports" / name, index, patients=60)
+        cli("site", "init", tmp_path / name, "--from", export, "--classes", "benign,malignant")
+    status, said = run({name: tmp_path / name for name in ("north", "south")}, "synthetic.source=none")
+    results, needs = results_of(tmp_path / "out"), "That needs 19 malignant patients"
+    assert (status, needs in said, needs in results["notes"][0]) == (0, True, True)
+    assert (
+        needs in (tmp_path / "out/report.html").read_text().partition('id="answer"')[2].partition("</div>")[0]
+    )
+    assert any(note.startswith("north has too few validation patients") for note in results["notes"])
+    cli("predict", tmp_path / "out", tmp_path / "exports/north", "--out", tmp_path / "p.csv")
+    said = {row["image"]: row["prediction"] for row in rows_of(tmp_path / "p.csv")}
+    cancers = [
+        row
+        for row in rows_of(tmp_path / "north/cohort.csv")
+        if (row["label"], row["split"]) == ("malignant", "test")
+    ]
+    assert sum(said[row["image"]] == "malignant" for row in cancers) >= 0.85 * len(cancers)
 
 
 @pytest.mark.parametrize(
@@ -95,3 +187,12 @@ def test_a_generated_pool_feeds_a_study_whose_sites_release_no_image(cli, run, s
     assert synthetic["pool_size"] == len(list(pool.glob("*/*.png"))) > 0
     assert synthetic["server_steps"] == 6
     assert "samples" not in (sites["site-1"] / "ledger.jsonl").read_text()
+    assert not any("unchecked" in note for note in results_of(tmp_path / "out")["notes"])
+    status, said = run(
+        sites,
+        "synthetic.source=folder",
+        f"synthetic.folder={pool}",
+        "evaluation.only=site-1",
+        out=tmp_path / "guest",
+    )
+    assert (status, "images that site-1 may now test on" in said) == (2, True)

@@ -46,7 +46,7 @@ def test_a_table_outside_the_export_is_read_in_any_locale(fedward_site, tmp_path
     ("arguments", "numbers", "message"),
     [
         (INIT, [], "does not exist. Give the folder that holds the images"),
-        (INIT, [0, 2], "only one class, 'benign', and training needs two classes or more. Add images"),
+        (("preview", "data/benign/p00_a.png", "--out", "data/benign/p02_a.png"), [0, 2], "would be replaced"),
         ((*INIT, "--labels", "absent.csv"), [0, 1], "absent.csv does not exist"),
         (("check", "site"), [], "run 'fedward site init' first"),
         (("preview", "absent.png", "--out", "a.png"), [], "absent.png: no such file"),
@@ -61,5 +61,6 @@ def test_a_mistake_gets_its_cause_and_remedy(fedward_site, tmp_path, arguments, 
 
 def test_preview_saves_the_decoded_picture(fedward_site, tmp_path):
     save_dicom(tmp_path / "IM0001", speckle(0), "MONOCHROME1")
-    assert fedward_site("preview", "IM0001", "--out", "shown.png").returncode == 0
+    for _ in range(2):  # it replaces its own
+        assert fedward_site("preview", "IM0001", "--out", "shown.png").returncode == 0
     np.testing.assert_array_equal(Image.open(tmp_path / "shown.png"), 255 - speckle(0))

@@ -43,6 +43,24 @@ def test_an_empty_window_is_no_window(read, tags):
     assert read(RAMP, **tags) == RAMP.tolist()
 
 
+@pytest.mark.parametrize("stray", [1024, 4095])
+def test_a_stray_pixel_does_not_darken_a_picture_without_a_window(read, stray):
+    stored = speckle(0).astype(np.uint16) * 4 + 1
+    before = np.mean(read(stored, bits=12))
+    stored[0, 0] = stray
+    assert np.mean(read(stored, bits=12)) == pytest.approx(before, abs=0.1) == speckle(0).mean()
+
+
+@pytest.mark.parametrize(("padding", "kind"), [(4095, np.uint16), (-2000, np.int16)])
+@pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
+def test_padding_is_black_and_leaves_the_rest_as_it_is(read, padding, kind, photometric):
+    stored = speckle(0).astype(kind) * 4 + 1
+    padded = np.array(
+        read(np.pad(stored, 20, constant_values=padding), photometric, PixelPaddingValue=padding)
+    )
+    assert padded[20:-20, 20:-20].tolist() == read(stored, photometric) and not padded[:20].any()
+
+
 def test_modality_and_window_tables_are_chained(read):
     def table(first, bits, entries):
         dataset = item()

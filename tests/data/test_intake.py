@@ -193,7 +193,7 @@ def test_init_keeps_an_edited_site_file(site, data):
     init_site(site, data, classes=CLASSES)
     edit(site, "min_patients: 5", "min_patients: 9")
     assert init_site(site, data, classes=CLASSES).release.min_patients == 9
-    with pytest.raises(InputError, match="has been edited, and differs in 'classes'"):
+    with pytest.raises(InputError, match="own settings, and differs in 'classes'"):
         init_site(site, data, classes=["a", "b"])
     assert load_site_config(site).classes == CLASSES
 
@@ -204,7 +204,8 @@ def test_init_keeps_an_edited_site_file(site, data):
         ("# sheet:", "shet:", "Did you mean 'sheet'"),
         ("format_version: 1", "format_version: 2", "format version 2"),
         ("# label_map:", "label_map: {B: cyst}", "not among the classes"),
-        ("# label_map:", "label_map: {yes: benign}", "in quotes"),
+        ("# sheet: Sheet1", "release: {allow: [metrics]}", "'release' is given twice"),
+        ("  min_patients: 5", "  min_patients: 5\n  min_patients: 1", "'min_patients' is given twice"),
         ("# sheet: Sheet1", "patient_pattern: '('", "not a regular expression"),
     ],
 )
@@ -215,13 +216,56 @@ def test_a_wrong_setting_is_explained(site, data, old, new, message):
         check_site(site)
 
 
-def test_a_site_that_is_down_to_one_class_is_refused_and_cannot_train(site, data):
+def test_words_that_yaml_would_take_for_numbers_or_truth_values_stay_words(site, data):
+    init_site(site, data, classes=CLASSES)
+    edit(site, "# label_map:", "label_map: {no: benign, 010: malignant, 1.10: malignant}")
+    assert list(load_site_config(site).label_map) == ["no", "010", "1.10"]
+
+
+def test_a_site_of_one_class_may_test_and_one_of_none_is_refused(site, data):
     prepare(site, data)
     (data / "malignant").rename(data / "cancer")
-    with pytest.raises(InputError, match=r"only one class, 'benign'.*6 for .*\(cancer\).*label_map"):
+    assert any("only one class, 'benign', so it can test" in it for it in check_site(site).warnings)
+    (data / "benign").rename(data / "harmless")
+    with pytest.raises(InputError, match=r"no usable image.*label_map"):
         check_site(site)
     with pytest.raises(NotChecked):
         opened(site)
+
+
+def test_a_table_that_has_become_unclear_stops_training_on_the_old_reading(site, data):
+    prepare(site, data)
+    (data / "labels.csv").write_text("file,reader,biopsy\np00_a,benign,malignant\np01_a,benign,benign")
+    with pytest.raises(InputError, match="--label-column"):
+        check_site(site)
+    with pytest.raises(NotChecked):
+        opened(site)
+
+
+def test_one_id_from_two_issuers_is_two_patients(site, data):
+    for number, issuer in enumerate(["North", "South", "North"]):
+        save_dicom(
+            data / f"benign/study/{number}", speckle(50 + number), PatientID="7", IssuerOfPatientID=issuer
+        )
+    prepare(site, data)
+    north, south, again = (row["group"] for image, row in cohort(site).items() if "study" in image)
+    assert north == again != south
+
+
+def test_a_scan_that_is_named_like_a_mask_is_never_used_as_one(site, data):
+    for name, number in (("p00_a_tumor", 50), ("GT/p02_a", 51), ("p04_a_mask", 52)):
+        save(data / f"benign/{name}.png", speckle(number))
+    summary = prepare(site, data)
+    assert {"benign/p00_a_tumor.png", "benign/GT/p02_a.png"} < cohort(site).keys()
+    assert all(opened(site).images(split, size=8).masks is None for split in SPLITS)
+    assert "p04_a_mask.png" in summary.warnings[0]
+
+
+def test_init_replaces_no_file_of_another_program(site, data):
+    site.mkdir()
+    (site / "cohort.csv").write_text("the hospital's own list")
+    with pytest.raises(InputError, match=r"cohort\.csv was not made by this command"):
+        init_site(site, data, classes=CLASSES)
 
 
 def test_a_site_folder_inside_the_export_is_refused(data):

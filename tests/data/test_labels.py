@@ -158,9 +158,112 @@ def test_class_folders_are_found_at_any_depth_and_a_table_may_add_only_patients(
     ]
 
 
-def test_the_table_overrules_a_class_folder_and_says_so(label):
-    labelling = label("file,label\na,malignant", ["benign/a.png"])
+def test_a_row_overrules_a_class_folder_only_if_its_column_was_named(label):
+    table, files = "file,label\na,malignant", ["benign/a.png"]
+    assert label(table, files).items["benign/a.png"].labels == ["malignant", "benign"]
+    labelling = label(table, files, label_column="label")
     assert labelling.items["benign/a.png"].labels == ["malignant"] and labelling.overruled == ["benign/a.png"]
+
+
+NUMBERED = [f"{number}.png" for number in range(1, 41)]
+
+
+def forty(header, row):
+    return "\n".join([header, *(row(n, CLASSES[n % 2]) for n in range(1, 41))])
+
+
+def mistaken(n, truth):
+    return "malignant" if n % 10 == 0 else truth
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (
+            forty(
+                "file,Pathology,Radiologist impression",
+                lambda n, c: f"{n}.png,{'FA' if c == 'benign' else 'IDC'},{mistaken(n, c)}",
+            ),
+            "truth may be in 'Pathology'.*--label-column",
+        ),
+        (
+            forty("file,Histology,Reading", lambda n, c: f"{n}.png,report {n},{c}"),
+            "truth may be in 'Histology'",
+        ),
+        (
+            forty(
+                "file,Wynik,Ocena", lambda n, c: f"{n}.png,{'ł' if c == 'benign' else 'z'},{mistaken(n, c)}"
+            ),
+            "truth may be in 'Wynik'",
+        ),
+        (
+            forty("file,label,biopsy", lambda n, c: f"{n}.png,{c},{'malignant' if n < 5 else ''}"),
+            "truth may be in 'biopsy'",
+        ),
+        (forty("Image,Type,Diagnosis", lambda n, c: f"{n},{mistaken(n, c)},{c}"), "'Type', 'Diagnosis'"),
+        (
+            forty("file,patient,Impression", lambda n, c: f"{n}.png,{n},{c}"),
+            "'Impression' seems to hold an opinion",
+        ),
+        (
+            forty("patient_id,label", lambda n, c: f"{n},{c}"),
+            "'patient_id' may fit the files by chance.*--image-column",
+        ),
+        (forty("age,label", lambda n, c: f"{n + 20},{c}"), "--image-column"),
+        (forty("id,label", lambda n, c: f"{n + 1},{c}"), "--image-column"),
+        (
+            forty("annotation_id,choice,image", lambda n, c: f"{n},{c},/data/upload/ab12-x{41 - n}.png"),
+            "'image' names no file.*--image-column",
+        ),
+        (
+            forty("file,label,patient", lambda n, c: f"{n}.png,{c},{'out' if n % 4 else 'in'}patient"),
+            "--patient-column",
+        ),
+        (
+            forty("file,label,Pt,CaseID", lambda n, c: f"{n}.png,{c},ward {n // 9},{n // 3}"),
+            "--patient-column",
+        ),
+    ],
+)
+def test_a_column_is_not_chosen_while_another_reading_is_possible(label, table, message):
+    with pytest.raises(InputError, match=message):
+        label(table, NUMBERED)
+
+
+@pytest.mark.parametrize(
+    ("header", "more"),
+    [
+        ("image,label,patient,row", lambda n, c: n % 7),
+        ("id,label,patient,scanner", lambda n, c: "AB"[n % 3 == 0]),
+        ("file,label,patient,Histology", lambda n, c: "FA" if c == "benign" else "IDC"),
+        ("file,Pathology,patient,Biopsy date", lambda n, c: f"2024-01-0{1 + n % 3}"),
+        ("file,label,CaseID,pT", lambda n, c: f"T{n % 3}"),
+        ("file,label,CaseID,PT", lambda n, c: f"{n % 3}"),
+        ("file,label,Patient ID,Case No", lambda n, c: f"c{n}"),
+    ],
+)
+def test_a_table_with_one_reading_needs_no_option(label, header, more):
+    labelling = label(forty(header, lambda n, c: f"{n},{c},p{n // 2},{more(n, c)}"), NUMBERED)
+    assert facts(labelling) == {f"{n}.png": ([CLASSES[n % 2]], [f"p{n // 2}"]) for n in range(1, 41)}
+
+
+@pytest.mark.parametrize(
+    "cell", ['""""', "''", "〃", "ditto", "s.o.", "#REF!", "#BEZUG!", "#####", "1.23450E+11", '"1,2E+11"']
+)
+def test_a_cell_that_has_lost_its_patient_id_stops_the_check(label, cell):
+    with pytest.raises(InputError, match=r"row 3 has .* for a patient id"):
+        label(f"file,label,patient\na,benign,17\nb,benign,{cell}")
+
+
+def test_predictions_left_in_an_export_are_not_its_labels(label):
+    table = "image,probability,prediction,error,unfamiliar\nbenign/a.png,0.9,malignant,,no"
+    assert label(table, ["benign/a.png"], name="predictions.csv").items["benign/a.png"].labels == ["benign"]
+
+
+def test_a_short_second_table_is_not_passed_over(label):
+    label(forty("file,label", lambda n, c: f"{n}.png,{c}"), NUMBERED)
+    with pytest.raises(InputError, match=r"'corrections\.csv', 'labels\.csv'"):
+        label("file,label\n2.png,malignant", NUMBERED, name="corrections.csv")
 
 
 @pytest.mark.parametrize(("pattern", "patient"), [(r"^(\d+)_", "012"), (r"benign/([^/]+)/", "ward")])

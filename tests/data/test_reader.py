@@ -49,6 +49,18 @@ def test_widening_to_16_bits_is_undone_however_dark_the_picture(picture):
     np.testing.assert_array_equal(to_8_bits(picture.astype(np.uint16) * 257), picture)
 
 
+def test_brightness_does_not_jump_between_pictures_that_are_nearly_alike():
+    means = [to_8_bits((PICTURE * gain).astype(np.uint16)).mean() for gain in np.geomspace(3.9, 12.1, 200)]
+    assert np.abs(np.diff(np.log(means))).max() < 0.05
+
+
+@pytest.mark.parametrize("stray", [-30_000, 30_000])
+def test_a_stray_pixel_does_not_flatten_a_picture_with_negative_values(stray):
+    values = PICTURE.astype(np.int16) * 8 - 1000
+    before, values[0, 0] = to_8_bits(values), stray
+    np.testing.assert_array_equal(to_8_bits(values)[1:], before[1:])
+
+
 def test_rows_stay_rows(tmp_path):
     picture = np.zeros((40, 100), np.uint8)
     picture[:10] = 200

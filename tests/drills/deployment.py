@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import yaml
 
+from drills.throttle import throttled
 from fedward.flare.poc import free_port, loopback_project
 from fedward.flare.processes import Processes, end_marked, flare_environment, marked
 from fedward.flare.provision import BUILDERS
@@ -36,11 +37,17 @@ def run(*words):
 
 
 class Deployment(ExitStack):
-    """With `site_folders`, kits from `fedward provision`. Without, stock kits from `nvflare provision`."""
+    """With `site_folders`, kits from `fedward provision`. Without, stock kits from `nvflare provision`.
 
-    def __init__(self, folder, site_folders=None, *, namespaces=False, injection=INJECTION):
+    `release` is a function that runs another release's Python, to make the kits. `link` is the sites' bits per second.
+    """
+
+    def __init__(
+        self, folder, site_folders=None, *, namespaces=False, injection=INJECTION, release=None, link=None
+    ):
         super().__init__()
         self.folder, self.site_folders, self.injection = folder, site_folders, injection
+        self._release, self._link = release, link
         self.sites = tuple(site_folders or SITES)
         self.hub, self.remote = (f"drill-{secrets.token_hex(4)}" if namespaces else None for _ in range(2))
         self.server = "server" if namespaces else "localhost"
@@ -57,6 +64,8 @@ class Deployment(ExitStack):
             self._provision()
             if self.hub:
                 self._make_network()
+            if self._link:
+                self._throttle()
             self.callback(lambda: [end_marked(processes.mark) for processes in self.processes.values()])
             for name in (self.server, *self.sites):
                 self.start(name)
@@ -72,7 +81,10 @@ class Deployment(ExitStack):
         project_file = self.folder / "project.yml"
         project_file.write_text(yaml.safe_dump({**self.project, "builders": BUILDERS}))
         if self.site_folders:
-            fedward("provision", project_file, "--out", self.kits, check=True)
+            if self._release:
+                self._release("-m", "fedward", "provision", project_file, "--out", self.kits)
+            else:
+                fedward("provision", project_file, "--out", self.kits, check=True)
             for name, folder in self.site_folders.items():
                 shutil.copytree(folder, self.kits / name / "site", dirs_exist_ok=True)
             return
@@ -91,6 +103,12 @@ class Deployment(ExitStack):
         self.kits = self.kits / "fedward" / "prod_00"
         resources = self.kits / self.server / "local" / "resources.json.default"
         resources.write_text(resources.read_text().replace("/tmp/nvflare", str(self.folder)))
+
+    def _throttle(self):
+        port = self.project["participants"][0]["fed_learn_port"]
+        slow = self.enter_context(throttled(port, bits_per_second=self._link))
+        for config in self.kits.glob("*/startup/fed_client.json"):
+            config.write_text(config.read_text().replace(f":{port}", f":{slow}"))
 
     def _make_network(self):
         for namespace in (self.hub, self.remote):

@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from fedward.core.storage import has_mark
 from fedward.data import pixels
 from fedward.inference import load_model
+from fedward.inference.export import WARNING
 from fedward.nets.resizing import resize_8_bit
 from support.environments import ROOT
 
@@ -33,7 +35,10 @@ def case(request, exports, tmp_path):
 
 def test_onnxruntime_matches_predict(cli, case, tmp_path):
     model, files, expected = case
+    (tmp_path / "other.onnx").write_text("another program's model")
+    assert cli("export", *model, "--format", "onnx", "--out", tmp_path / "other.onnx")[0] == 2
     assert cli("export", *model, "--format", "onnx", "--out", tmp_path / "m.onnx")[0] == 0
+    assert has_mark(tmp_path / "m.onnx", WARNING.encode())  # so the next export may replace it
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     found = [
         session.run(None, {"image": np.array(Image.open(f), np.float32)[None, None]})[0][0] for f in files

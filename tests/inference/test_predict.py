@@ -2,11 +2,13 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from sklearn.metrics import recall_score, roc_auc_score
 
+from fedward.core.figures import Familiar
 from fedward.inference import load_model
-from fedward.metrics.features import familiarity, is_unfamiliar
+from fedward.metrics.features import distances_from, is_unfamiliar, reference_images
 from fedward.study.phantoms import write_phantom_hospital
 from support.studies import make_site, results_of, rows_of
 
@@ -80,13 +82,33 @@ def test_a_damaged_model_is_refused(cli, unbroken, exports, tmp_path):
 
 
 def test_only_images_unlike_every_sites_are_flagged():
-    random = np.random.default_rng(0)
+    random, reference = np.random.default_rng(0), np.eye(64)[0]
 
-    def near(axis):
-        vectors = np.eye(64)[axis] + random.normal(0, 0.05, (200, 64))
+    def at(angle):
+        vectors = (
+            np.cos(angle) * reference + np.sin(angle) * np.eye(64)[1] + random.normal(0, 0.02, (200, 64))
+        )
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
-    sites = [familiarity(near(axis)[:30], np.arange(30)) for axis in (0, 1)]
-    assert [is_unfamiliar(near(axis), sites).mean() for axis in (0, 1, 2)] == pytest.approx(
-        [0, 0, 1], abs=0.02
-    )
+    sites = [Familiar(**dict(distances_from(reference, at(angle)[:30]))) for angle in (0.6, 0.9)]
+    shares = [is_unfamiliar(at(angle), sites, reference).mean() for angle in (0, 0.6, 0.9, 1.3)]
+    assert shares == pytest.approx([1, 0, 0, 1], abs=0.02)
+
+
+def test_the_model_holds_no_vector_of_any_sites_images(unbroken):
+    card = load_model(unbroken).card
+    assert [site.centre for site in card.familiar] == [None] * 3
+    network = load_model(unbroken).network
+    drawn = torch.from_numpy(reference_images(card.study.network.image_size))[:, None].float()
+    np.testing.assert_allclose(card.reference, network.look_at(drawn)[2].mean(0).detach(), atol=1e-4)
+
+
+def test_a_scan_is_predicted_whatever_its_name_and_masks_are_counted(cli, unbroken, exports, tmp_path):
+    names = ["GT/IM1.png", "IM1.png", "left.png", "left_tumor.png"]
+    (tmp_path / "scans" / "GT").mkdir(parents=True)
+    for number, name in enumerate(names):
+        shutil.copy(exports["site-1"] / f"images/phantom-000{number}.png", tmp_path / "scans" / name)
+    shutil.copy(exports["site-1"] / "images/phantom-0002_mask.png", tmp_path / "scans/left_mask.png")
+    status, said = cli("predict", unbroken, tmp_path / "scans", "--out", tmp_path / "p.csv")
+    assert (status, "Skipped 1 masks" in said) == (0, True)
+    assert [row["image"] for row in rows_of(tmp_path / "p.csv") if row["prediction"]] == names

@@ -4,8 +4,9 @@ import shutil
 import numpy as np
 import pytest
 
+from fedward.metrics.intervals import Estimate
 from fedward.report import estimates
-from fedward.report.comparison import spelled, verdict
+from fedward.report.comparison import verdict
 from support.studies import results_of
 
 MARKUP = "<script>document.title=1</script>"
@@ -39,16 +40,32 @@ def test_a_site_named_script_stays_text(cli, unbroken, browse, tmp_path):
     assert MARKUP in page.locator("td").first.inner_text()
 
 
-def test_a_perfect_auc_claims_no_certainty(cli, unbroken, browse, tmp_path):
+def changed_report(cli, unbroken, folder, change):
     results = results_of(unbroken)
-    results["test"] |= {"mean_auc": 1.0, "mean_auc_interval": [1.0, 1.0]}
-    results["test"]["sites"]["site-1"] |= {"auc": 1.0, "auc_interval": [1.0, 1.0]}
-    (tmp_path / "results.json").write_text(json.dumps(results))
-    assert cli("report", tmp_path)[0] == 0
-    page = browse(tmp_path / "report.html")
-    assert "How sure? Unknown" in page.inner_text("#answer")
-    assert page.locator("td").all_inner_texts()[:3] == ["site-1", "1.000", "unknown"]
-    assert spelled({"value": 1.0, "interval": [1.0, 1.0]}) == "1.000 (interval unknown)"
+    change(results["test"]["sites"])
+    (folder / "results.json").write_text(json.dumps(results))
+    assert cli("report", folder)[0] == 0
+    return folder / "report.html"
+
+
+def test_the_headline_claims_only_what_was_checked(cli, unbroken, browse, tmp_path):
+    said = browse(unbroken / "report.html").inner_text("#answer")
+    assert "36 images of 36 patients" in said and "No picture was found at two sites" in said
+    assert "At site-1, site-2, site-3, the site's own record shows that no test patient trained" in said
+
+    def change(sites):
+        sites["site-1"] |= {"patient_ids": False}
+        sites["site-2"] |= {"auc": None, "auc_interval": None}
+
+    page = browse(changed_report(cli, unbroken, tmp_path, change))
+    said = page.inner_text("#answer")
+    assert "On a test of 24 images, " in said and "Patient ids are missing at site-1" in said
+    assert "Whether two sites hold the same patients or pictures is unchecked" in said
+    assert page.locator("tr", has_text="site-1").first.inner_text().endswith("no ids")
+
+
+def test_the_report_says_which_column_held_the_truth(unbroken, browse):
+    assert browse(unbroken / "report.html").locator("td", has_text="column 'label'").count() == 3
 
 
 def test_a_folder_without_results_is_explained(cli, tmp_path):
@@ -57,17 +74,14 @@ def test_a_folder_without_results_is_explained(cli, tmp_path):
 
 
 def test_pairing_finds_a_small_difference_that_the_arms_own_intervals_hide():
-    noise = np.append(0, np.random.default_rng(0).normal(0, 0.05, 1000))
+    noise = np.random.default_rng(0).normal(0, 0.05, 1000)
 
     def arm(auc, noise=noise):
-        return {"a": {(0, 0): estimates.Score(auc + noise, auc + noise, 10)}}
+        resamples = {"auc": auc + noise, "accuracy": auc + noise}
+        return {"a": {(0, 0): estimates.Score(Estimate(auc, auc - 0.1, auc + 0.08), auc, resamples, 60, 60)}}
 
     def judged(one, other):
-        return verdict(estimates.summarise(estimates.differences(one, other), signed=True)["auc"])
+        return verdict(estimates.summarise(one, other)["auc"])
 
     assert (judged(arm(0.81), arm(0.8)), judged(arm(0.8), arm(0.81))) == ("better", "worse")
-    assert (
-        judged(arm(0.81, np.append(0, noise[:0:-1])), arm(0.8))
-        == judged(arm(0.8), arm(0.8))
-        == "no clear difference"
-    )
+    assert judged(arm(0.81, noise[::-1]), arm(0.8)) == judged(arm(0.8), arm(0.8)) == "no clear difference"

@@ -1,13 +1,17 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 from torch import nn
 
+from fedward.core.faults import Fault
+from fedward.core.messages import failure
 from fedward.core.progress import StudyStopped
 from fedward.data.dataset import SiteData
 from fedward.site import harmonising
-from support.federations import Tapped, run, run_until
+from fedward.site.site import Site
+from support.federations import Tapped, ask, run, run_until
 from support.studies import SITES, change_site, outcome_of, results_of, tiny_study
 
 CCVA = ("harmonisation.method=cyclegan", "harmonisation.max_auc_drop=1", "rounds=1")
@@ -61,9 +65,28 @@ def test_a_site_whose_translator_does_harm_keeps_its_own_images(sites, tmp_path,
     study = tiny_study(*plain, "harmonisation.method=cyclegan", "harmonisation.target=site-1")
     results = run(study, Tapped(sites), tmp_path / "out")
     assert [one["reason"] for one in results["harmonisation"]["sites"].values()] == ["target", reason, reason]
-    assert "site-2 keeps its own images" in results["notes"][0]
+    assert "site-2 keeps its own images" in " ".join(results["notes"])
     run(tiny_study(*plain), Tapped(sites), tmp_path / "plain")
     assert outcome_of(tmp_path / "out") == outcome_of(tmp_path / "plain")
+
+
+def test_a_budget_that_comes_after_harmonising_never_trains_through_the_translator(sites, tmp_path):
+    study = tiny_study(*CCVA, "harmonisation.target=site-1", "federation.quorum=all")
+    run(study, first := Tapped(sites), tmp_path / "out")
+    folder = change_site(sites["site-2"], privacy={"epsilon": 4})
+    for request in (*first.sent("harmonise"), *first.sent("train")):
+        assert ask(Site("site-2", folder), request) == failure(Fault.TRANSLATOR_NOT_PRIVATE)
+
+
+def test_a_lost_translator_is_fitted_again(sites, tmp_path):
+    def meddle(site, request, reply):
+        if (site, request.kind, len(federation.sent("harmonise"))) == ("site-2", "harmonise", 1):
+            shutil.rmtree(sites[site] / "translators")
+        return reply
+
+    federation = Tapped(sites, meddle)
+    results = run(tiny_study(*CCVA, "harmonisation.target=site-1"), federation, tmp_path / "out")
+    assert tuple(results["rounds"][0]["trained"]) == SITES
 
 
 def test_without_a_site_that_releases_images_there_is_no_target(sites, tmp_path):

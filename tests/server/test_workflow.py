@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import safetensors.numpy
+from sklearn.metrics import roc_auc_score
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fedward.core import packing
@@ -89,8 +90,6 @@ def test_metrics_reach_tensorboard(unbroken):
         ["label_fraction={site-1: 0.5}"],
         ["strategy.aggregate=median"],
         ["strategy.server_optimiser=fedadam"],
-        ["network.train_blocks=0", "training.augment=none", "synthetic.site_share=0.3"],
-        ["network.head=lesion", "network.train_blocks=0", "training.epochs=2", "training.views=2"],
         ["network.backbone=test_vit", "network.head=pooled", "network.train_blocks=all"],
     ],
     ids=lambda changes: changes[0],
@@ -99,6 +98,44 @@ def test_each_option_trains_with_all_sites_and_changes_the_weights(sites, tmp_pa
     results = run(tiny_study(*changes), Tapped(sites), tmp_path / "out")
     assert [tuple(record["trained"]) for record in results["rounds"]] == [SITES] * 3
     assert outcome_of(tmp_path / "out")[0] != outcome_of(unbroken)[0]
+
+
+# The default recipe's own path: features of fixed views under a frozen backbone, and the validated step.
+FROZEN = ("network.train_blocks=0", "training.epochs=2", "training.views=2", "synthetic.amount=validated")
+
+
+@pytest.mark.parametrize("change", ["synthetic.site_share=0.3", "training.views=1", "training.mask_weight=0"])
+def test_each_option_changes_the_weights_under_a_frozen_backbone_too(sites, tmp_path, change):
+    for name, changes in {"plain": [], "changed": [change]}.items():
+        run(
+            tiny_study(*FROZEN, *changes, "rounds=2", "training.choose_from_last=0.1"),
+            Tapped(sites),
+            tmp_path / name,
+        )
+    assert outcome_of(tmp_path / "changed")[0] != outcome_of(tmp_path / "plain")[0]
+
+
+def test_the_default_recipes_path_resumes_to_the_same_weights(sites, tmp_path):
+    study, whole = tiny_study(*FROZEN), Tapped(sites)
+    run(study, whole, tmp_path / "whole")
+    second_round = [at for at, request in enumerate(whole.requests) if request.kind == "train"][1]
+    for kill_at in (second_round, second_round + 1):  # in a trial of the server's step, and in training
+        run_until(kill_at, study, sites, tmp_path / str(kill_at))
+        for folder in sites.values():
+            shutil.rmtree(folder / "cache" / "derived")
+        run(study, Tapped(sites), tmp_path / str(kill_at))
+        assert outcome_of(tmp_path / str(kill_at)) == outcome_of(tmp_path / "whole")
+
+
+def test_a_site_that_missed_the_frozen_weights_gets_them_again(sites, tmp_path, unbroken):
+    def meddle(site, request, reply):
+        if (site, len(federation.requests)) != ("site-2", 4):
+            return reply
+        shutil.rmtree(sites[site] / "received")
+        return failure(Fault.LATE)
+
+    run(tiny_study(), federation := Tapped(sites, meddle), tmp_path / "out")
+    assert outcome_of(tmp_path / "out") == outcome_of(unbroken)
 
 
 def with_head(change):
@@ -262,8 +299,21 @@ def test_three_classes_train_report_and_predict(cli, tmp_path):
     )
     weights = safetensors.numpy.load_file(tmp_path / "out" / "model" / "weights.safetensors")
     assert len(weights["head.classify.bias"]) == 3
-    assert 0 <= results["test"]["mean_auc"] <= 1
     assert cli("report", tmp_path / "out")[0] == 0
     assert cli("predict", tmp_path / "out", export, "--out", tmp_path / "p.csv")[0] == 0
     for row in rows_of(tmp_path / "p.csv"):
         assert row["probability"] == row[f"probability {row['prediction']}"]
+    tested = {
+        row["image"]: row["label"] for row in rows_of(tmp_path / "site/cohort.csv") if row["split"] == "test"
+    }
+    rows, classes = (
+        [row for row in rows_of(tmp_path / "p.csv") if row["image"] in tested],
+        results["study"]["classes"],
+    )
+    expected = roc_auc_score(
+        [classes.index(tested[row["image"]]) for row in rows],
+        [[float(row[f"probability {name}"]) for name in classes] for row in rows],
+        multi_class="ovr",
+    )
+    low, high = results["test"]["mean_auc_interval"]
+    assert low < results["test"]["mean_auc"] == pytest.approx(expected) and expected <= high

@@ -1,9 +1,12 @@
 import pytest
 
+from fedward.core.faults import Fault
+from fedward.core.messages import failure
 from fedward.core.progress import StudyStopped
 from fedward.privacy.accounting import epsilon_of
 from fedward.site import ledger
-from support.federations import Tapped, run, run_until
+from fedward.site.site import Site
+from support.federations import Tapped, ask, run, run_until
 from support.studies import SITES, change_site, tiny_study
 
 HEAD = ("network.train_blocks=0", "training.augment=none")
@@ -16,7 +19,11 @@ def spent(folder):
 def test_a_budget_applies_unasked_and_covers_all_that_the_site_trains(cli, sites, tmp_path):
     folder = change_site(sites["site-1"], privacy={"epsilon": 4})
     results = run(tiny_study(*HEAD, "harmonisation.method=histogram"), Tapped(sites), tmp_path / "out")
-    assert results["sites"]["site-1"]["privacy"] == {"epsilon": pytest.approx(4, abs=0.02), "delta": 1e-5}
+    assert results["sites"]["site-1"]["privacy"] == {
+        "epsilon": pytest.approx(4, abs=0.02),
+        "delta": 1e-5,
+        "uncovered": False,
+    }
     assert results["sites"]["site-2"]["privacy"] is None
     assert results["harmonisation"]["complexity"]["site-1"] is None
     assert results["harmonisation"]["sites"]["site-1"]["reason"] == "private"
@@ -38,7 +45,7 @@ def test_a_site_with_a_budget_gives_no_image_and_no_generator(sites, tmp_path):
         run(tiny_study("synthetic.source=federated"), Tapped(sites), tmp_path / "federated")
     results = run(tiny_study(*HEAD, "rounds=1"), Tapped(sites), tmp_path / "out")
     assert [results["synthetic"]["sites"][site]["released"] > 0 for site in SITES] == [False, True, True]
-    assert "site-1 released no synthetic" in results["notes"][0]
+    assert any("site-1 released no synthetic" in note for note in results["notes"])
 
 
 def test_the_budget_holds_across_restarts_and_studies_and_training_stops_when_it_is_spent(sites, tmp_path):
@@ -47,7 +54,7 @@ def test_the_budget_holds_across_restarts_and_studies_and_training_stops_when_it
     run_until(5, study, sites, tmp_path / "out")  # the second round's updates are sent, and lost
     results = run(study, Tapped(sites), tmp_path / "out")
     assert (results["status"], results["rounds_completed"]) == ("completed", 2)
-    assert results["notes"] == ["Training stopped after round 2 of 3: the privacy budget is spent at site-1."]
+    assert "Training stopped after round 2 of 3: the privacy budget is spent at site-1." in results["notes"]
     with pytest.raises(StudyStopped, match="site-1 has spent its privacy budget"):
         run(study, Tapped(sites), tmp_path / "next")
     assert 3.98 < spent(folder) <= 4
@@ -63,3 +70,49 @@ def test_a_smaller_study_epsilon_leaves_the_rest_and_a_cut_ledger_does_not_refil
     (alone["site-1"] / ledger.FILE).write_text("")
     with pytest.raises(StudyStopped, match="cannot tell what is left"):
         run(study, Tapped(alone), tmp_path / "second")
+
+
+def test_under_a_budget_no_figure_is_about_a_patient_who_has_trained(sites, tmp_path):
+    folder, plain = (
+        change_site(sites["site-1"], privacy={"epsilon": 1}),
+        (*HEAD, "rounds=1", "synthetic.source=none"),
+    )
+    tested = run(tiny_study(*plain), first := Tapped({"site-1": folder}), tmp_path / "out")["test"]["sites"][
+        "site-1"
+    ]
+    (evaluate,), (validate,) = first.sent("evaluate"), first.sent("validate")
+
+    def asked(request, *changes):
+        update = {
+            "study": tiny_study(*plain, *changes),
+            **({"trained_on": {}} if request is evaluate else {}),
+        }
+        return ask(Site("site-1", folder), request.model_copy(update=update))
+
+    assert asked(evaluate, "evaluation.only=site-1").figures.images == tested["images"]
+    assert asked(evaluate, "split.fold=1") == asked(validate, "split.seed=1") == failure(Fault.SPLIT_PINNED)
+    # Nor if the hospital lets the split change. Fold 2 tests only those whom fold 0 trained on.
+    (folder / "pinned-split.json").unlink()
+    assert asked(evaluate, "split.fold=2") == failure(Fault.TOO_FEW_PATIENTS)
+
+
+def test_under_a_budget_a_study_gets_only_so_many_figures(sites, tmp_path):
+    folder = change_site(sites["site-1"], privacy={"epsilon": 1})
+    run(
+        tiny_study(*HEAD, "rounds=1", "synthetic.source=none"),
+        first := Tapped({"site-1": folder}),
+        tmp_path / "out",
+    )
+    site = Site("site-1", folder)
+    for kind, more in {"validate": 7, "calibrate": 4, "evaluate": 4}.items():
+        replies = [ask(site, first.sent(kind)[0]) for _ in range(more + 1)]
+        assert replies[-2].kind != "failure" and replies[-1] == failure(Fault.TOO_MANY_ANSWERS)
+
+
+def test_epsilon_is_not_reported_as_if_it_covered_earlier_releases(sites, tmp_path):
+    alone, study = {"site-1": sites["site-1"]}, tiny_study(*HEAD, "rounds=1", "synthetic.source=none")
+    run(study, Tapped(alone), tmp_path / "before")
+    change_site(sites["site-1"], privacy={"epsilon": 1})
+    assert any(
+        "site-1's ε does not cover" in note for note in run(study, Tapped(alone), tmp_path / "after")["notes"]
+    )

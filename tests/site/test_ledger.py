@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedward.site import ledger
+from support.studies import results_of
 
 
 def filled(folder, count=4):
@@ -75,3 +76,14 @@ def test_the_command_verifies_and_a_noted_seal_exposes_a_whole_rewrite(cli, site
         "rewritten" in said,
         "altered" in browse(site / "ledger.html").inner_text("#verdict"),
     ) == (1, True, True)
+
+
+def test_the_page_counts_images_that_nobody_reviewed(cli, unbroken, browse):
+    site = unbroken.parent / "sites" / "site-1"
+    assert cli("site", "ledger", site)[0] == 0
+    released = results_of(unbroken)["synthetic"]["sites"]["site-1"]["released"]
+    assert (
+        browse(site / "ledger.html")
+        .inner_text("#unreviewed")
+        .startswith(f"{released} synthetic images left without")
+    )

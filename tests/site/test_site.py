@@ -1,21 +1,26 @@
 import hashlib
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageDraw
 
 from fedward.core.faults import Fault, Reason
-from fedward.core.messages import Check, Generate, Store, TrainGenerator, failure
+from fedward.core.imageset import ImageSet
+from fedward.core.messages import Check, Generate, Store, Train, TrainGenerator, failure
 from fedward.core.packing import digest, pack
+from fedward.core.presets import load_study
 from fedward.data.dataset import SiteData, open_site_data
+from fedward.data.intake import check_site
 from fedward.server.model import feature_weights
-from fedward.site import ledger, synthesis
+from fedward.site import ledger, outbox, received, synthesis
 from fedward.site.site import Site
 from fedward.site.work import StudyWork
 from support import federations
 from support.federations import Tapped, run
-from support.studies import change_site, make_site, tiny_study
+from support.studies import change_site, make_site, rows_of, tiny_study
 
 FEATURES = feature_weights(tiny_study()).arrays
 GENERATE = Generate(study=tiny_study(), features=digest(FEATURES), per_class={"a": 5})
@@ -147,3 +152,56 @@ def test_every_byte_of_a_whole_study_is_in_the_ledger_and_names_no_file_or_patie
 )
 def test_the_check_names_what_does_not_fit(sites, request_, fault):
     assert ask(sites["site-1"], request_) == failure(fault)
+
+
+def test_a_site_refuses_a_study_past_the_limits_whatever_the_server_allows(sites):
+    study = tiny_study()
+    endless = study.model_copy(update={"training": study.training.model_copy(update={"epochs": 10**9})})
+    assert ask(sites["site-1"], Train(study=endless, frozen="0" * 64, round=0)) == failure(Fault.PAST_LIMIT)
+
+
+def test_a_site_keeps_only_so_much_of_what_it_is_sent(tmp_path, monkeypatch):
+    monkeypatch.setattr(received, "MAX_BYTES", 30_000)
+    store, sent = received.Received(tmp_path), [{"w": np.full(1000, float(n))} for n in range(9)]
+    for arrays in sent:
+        store.keep(arrays)
+    assert len(store.digests()) == 3 and digest(sent[-1]) in store.digests()
+
+
+@pytest.mark.parametrize("during", ["between requests", "a request"])
+def test_a_withdrawn_patient_leaves_the_running_study_and_every_copy_goes(
+    exports, tmp_path, monkeypatch, during
+):
+    export = shutil.copytree(exports["site-1"], tmp_path / "export")
+    folder = make_site(tmp_path / "site", export, review_images=True)
+    withdrawn = next(row["image"] for row in rows_of(folder / "cohort.csv") if row["split"] == "train")
+    site, put = Site("a", folder), outbox.put
+
+    def withdraw():
+        rows = (export / "labels.csv").read_text().splitlines()
+        (export / "labels.csv").write_text("\n".join(row for row in rows if Path(withdrawn).name not in row))
+        check_site(folder)
+
+    federations.ask(site, Store(study=tiny_study(), arrays=FEATURES))
+    if during == "a request":
+        monkeypatch.setattr(outbox, "put", lambda *arguments: withdraw() or put(*arguments))
+    else:
+        assert federations.ask(site, GENERATE) == failure(Fault.AWAITS_APPROVAL)
+        (folder / "translators").mkdir()
+        (folder / "translators" / "pairs.html").touch()
+        withdraw()
+        assert not [*folder.glob("generators/*"), *folder.glob("outbox/*"), *folder.glob("translators/*")]
+    assert federations.ask(site, GENERATE) == failure(Fault.COHORT_CHANGED)
+    assert not [*folder.glob("generators/*"), *folder.glob("outbox/*")]
+
+
+@pytest.mark.parametrize(("preset", "share"), [("pneumonia-ccva", 0), ("breast-ultrasound", 0.5)])
+def test_a_generator_sees_mirror_images_only_where_left_and_right_do_not_matter(tmp_path, preset, share):
+    images = np.zeros((8, 32, 32), np.uint8)
+    images[:, :, :8] = 255
+    study = load_study(preset, ["synthetic.generator.image_size=32", "synthetic.generator.max_steps=1"])
+    real = ImageSet.synthetic({"images": images, "labels": np.arange(8) % 2})
+    lessons = synthesis.Synthesis(real, study, tmp_path, torch.device("cpu"))._generator({})._lessons
+    batch = lessons.batch(lessons.balanced_labels(400))[0]
+    assert (batch[:, 0, 0, -1] > 0).float().mean() == pytest.approx(share, abs=0.1)
+    assert (lessons.mean_and_spread()[0][0, -1] > -1) == bool(share)

@@ -1,10 +1,11 @@
 import psutil
 
 from fedward.core.faults import Fault
-from fedward.core.messages import Check, failure, read_reply
-from fedward.core.packing import pack
+from fedward.core.messages import Check, Generate, Store, failure, read_reply
+from fedward.core.packing import digest, pack
+from fedward.server.model import feature_weights
 from fedward.site.supervisor import Supervisor
-from support.studies import tiny_study
+from support.studies import change_site, tiny_study
 
 CHECK = pack(Check(study=tiny_study()))
 
@@ -31,3 +32,18 @@ def test_an_import_error_is_told_at_once_and_logged_at_the_site(sites, tmp_path,
     reply = Supervisor("a", sites["site-1"]).handle(CHECK, give_up=lambda: False)
     assert read_reply(reply) == failure(Fault.CANNOT_START)
     assert "a broken installation" in (sites["site-1"] / "site.log").read_text()
+
+
+def test_taking_turns_does_not_turn_off_the_review_of_images(sites, tmp_path):
+    folder, arrays = (
+        change_site(sites["site-1"], release={"review_images": True}),
+        feature_weights(tiny_study()).arrays,
+    )
+    supervisor = Supervisor("a", folder, turn_lock=tmp_path / "turn")
+    for request in (
+        Store(study=tiny_study(), arrays=arrays),
+        Generate(study=tiny_study(), features=digest(arrays), per_class={"a": 5}),
+    ):
+        reply = read_reply(supervisor.handle(pack(request), give_up=lambda: False))
+    supervisor.stop()
+    assert reply == failure(Fault.AWAITS_APPROVAL)

@@ -5,8 +5,24 @@ import pytest
 
 from fedward.core.comparison import ARM_TITLES
 from fedward.core.packing import Stored, load
-from fedward.site import ledger
-from support.studies import SITES, change_site, results_of, rows_of, set_options, site_options
+from fedward.core.progress import StudyStopped
+from fedward.flare.submit import Submission
+from fedward.report.run import write_report
+from fedward.server.workflow import run_study
+from fedward.site import ledger, training_record
+from fedward.study.compare import Grid, compare_remotely
+from fedward.study.local import LocalFederation
+from fedward.study.phantoms import write_phantom_hospital
+from support.studies import (
+    SITES,
+    change_site,
+    make_site,
+    results_of,
+    rows_of,
+    set_options,
+    site_options,
+    tiny_study,
+)
 
 
 @pytest.fixture
@@ -42,6 +58,10 @@ def test_every_arm_runs_on_the_same_patients_and_fills_the_tables(compare, sites
     assert (gain["arm"], gain["reference"]) == ("fedavg+synthetic", "alone")
     assert gain["auc"]["value"] == pytest.approx(
         results_of(runs / gain["arm"])["test"]["mean_auc"] - float(row["Mean"]), abs=1e-4
+    )
+    (centralised,) = results_of(runs / "centralised")["sites"].keys() - set(SITES)
+    assert training_record.read(
+        sites["site-1"], results_of(runs / "centralised")["sites"][centralised]["cohort"]
     )
     assert (tmp_path / "out/tables/accuracy.tex").read_text().isascii()
     assert "| CCVA-FL" in (tmp_path / "out/tables/auc.md").read_text()
@@ -85,3 +105,25 @@ def test_a_runs_results_are_not_replaced(compare, unbroken, tmp_path):
     shutil.copytree(unbroken, tmp_path / "out")
     assert compare("--arms", "fedavg")[0] == 2
     assert results_of(tmp_path / "out") == results_of(unbroken)
+
+
+def test_a_comparison_on_a_federation_asks_the_server_before_it_reuses_a_run(sites, tmp_path, monkeypatch):
+    def run_at_server(self):
+        folder = tmp_path / "server" / self.study.name
+        run_study(self.study, LocalFederation(sites), folder, id)
+        write_report(folder)
+        shutil.copytree(folder, self.out, dirs_exist_ok=True)
+
+    def compare():
+        grid = Grid(["fedavg"], folds=1)
+        compare_remotely(
+            tiny_study("rounds=1"), SITES, grid, tmp_path / "out", admin_kit=tmp_path, wait=1, report=id
+        )
+
+    monkeypatch.setattr(Submission, "run", run_at_server)
+    compare()
+    sites["site-1"] = make_site(
+        tmp_path / "grown", write_phantom_hospital(tmp_path / "export", 0, patients=33)
+    )
+    with pytest.raises(StudyStopped, match="the cohort at site-1 differs"):
+        compare()

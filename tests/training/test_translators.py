@@ -43,6 +43,18 @@ def test_a_known_shift_is_undone_and_a_planted_lesion_survives(method, tmp_path)
     assert np.abs(change).mean() < 0.5
 
 
+def test_the_cyclegan_learns_a_shading_that_histogram_matching_cannot_undo(tmp_path):
+    def shaded(images):
+        return (images * np.linspace(0.55, 1.3, images.shape[-1])).clip(0, 255).astype(np.uint8)
+
+    own, pool, true = labelled(shaded(IMAGES[:60])), labelled(IMAGES[60:120]), IMAGES[120:]
+    learned, matched = (
+        np.abs(fitted(method, own, pool, tmp_path)(shaded(true)) - true).mean()
+        for method in ("cyclegan", "histogram")
+    )
+    assert learned < 0.7 * matched
+
+
 def test_a_difference_in_class_balance_is_not_taken_for_a_scanners_look(tmp_path):
     def site(sick):
         labels = (np.arange(60) < sick).astype(np.int64)

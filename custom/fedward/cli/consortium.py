@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fedward.cli.options import Changes, ShipCode, SiteNames, Study
+from fedward.cli.site import check as check_site
 
 job_app = typer.Typer()
 
@@ -27,6 +28,20 @@ def provision(
         f"To add a hospital later, list it in {project} and run this command again. Then hand out the new kit,\n"
         "and copy local/fedward.yaml from the server's and the admins' kits to where those are in use."
     )
+
+
+def upgrade(
+    kit: Annotated[Path, typer.Argument(help="The kit of a server, a hospital or an admin.")],
+) -> None:
+    """Bring a kit from an earlier release up to date, and check a hospital's export again."""
+    from fedward.data.config import SITE_FILE
+    from fedward.flare.provision import upgrade_kit
+
+    folders = upgrade_kit(kit)
+    typer.echo(f"{kit} is up to date. If it is running, stop it and start it again.")
+    for folder in folders:
+        if (folder / SITE_FILE).exists():
+            check_site(folder)
 
 
 @job_app.command()

@@ -8,15 +8,18 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 
-from fedward.core.pages import span
 from fedward.core.progress import AWAITING, TRAINING, Progress, Report
 from fedward.core.run_folder import REPORT, RESULTS, read_results
 
 errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
+def tell(message: str) -> None:
+    errors.print(message.encode(errors="backslashreplace").decode())
+
+
 def warn(message: str) -> None:
-    errors.print(f"Warning: {message}")
+    tell(f"Warning: {message}")
 
 
 class _Bars:
@@ -68,12 +71,18 @@ def progress_bars() -> Iterator[Report]:
 
 
 def print_results(folder: Path) -> None:
-    results = read_results(folder)
+    from fedward.core.pages import span
+    from fedward.report.results import load_results
+
+    results = load_results(folder)
     test, rounds, synthetic = results["test"], results["rounds_completed"], results["synthetic"]
     table = Table("Site", "Test AUC", "95% interval", "Sens.", "Spec.", "Images", "Patients", box=None)
     for site, scores in test["sites"].items():
         rates = map(_figure, (scores["sensitivity"], scores["specificity"]))
-        counts = (str(scores["images"]), str(scores["patients"]))
+        counts = (
+            str(scores["images"]),
+            "no ids" if scores["patient_ids"] is False else str(scores["patients"]),
+        )
         table.add_row(site, _figure(scores["auc"]), span(scores["auc_interval"]), *rates, *counts)
     table.add_row("Mean", _figure(test["mean_auc"]), span(test["mean_auc_interval"]))
     _console().print(table)
@@ -96,6 +105,12 @@ def print_results(folder: Path) -> None:
             warn(
                 f"{site} trained in only {part['rounds_trained']} of {rounds} rounds. results.json says why."
             )
+    if not rounds and (
+        unchecked := [site for site, scores in test["sites"].items() if not scores["held_out"]]
+    ):
+        warn(
+            f"Whether any test patient trained this model is unchecked at {', '.join(unchecked)}, for lack of a record."
+        )
     for site, reason in test["missed"].items():
         warn(f"{site} is missing from the test: it {reason} With every site back, the same command adds it.")
     _warn_if_simulated([site for site, part in results["sites"].items() if part["simulated"]])

@@ -28,7 +28,7 @@ def compare(
     changes: Changes = None,
 ) -> None:
     """Compare ways to train on identical splits. The same command resumes it."""
-    from fedward.cli.display import print_comparison, progress_bars, warn
+    from fedward.cli.display import print_comparison, progress_bars, tell
     from fedward.core.presets import load_study
 
     config = load_study(study, changes or ())
@@ -50,7 +50,7 @@ def compare(
         if admin_kit:
             compare_remotely(config, site or (), grid, out, admin_kit=admin_kit, wait=wait, report=report)
         else:
-            compare_here(config, parse_sites(site or []), grid, out, via=via, report=report, warn=warn)
+            compare_here(config, parse_sites(site or []), grid, out, via=via, report=report, tell=tell)
     print_comparison(out)
 
 
@@ -67,13 +67,13 @@ def divide(
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Deal one data set by patient into simulated sites, each with a simulated scanner's look."""
-    from fedward.cli.display import progress_bars, warn
+    from fedward.cli.display import progress_bars, tell
     from fedward.study.divide import divide as deal
 
     names = [name.strip() for name in classes.split(",")]
     with progress_bars() as report:
         folders = deal(
-            data_dir, names, out, site_count=sites, image_count=images, seed=seed, report=report, warn=warn
+            data_dir, names, out, site_count=sites, image_count=images, seed=seed, report=report, tell=tell
         )
     typer.echo("These sites are simulated, and every report on them will say so. To use them:")
     typer.echo("  " + " ".join(f"--site {name}={folder}" for name, folder in folders.items()))

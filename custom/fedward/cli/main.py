@@ -20,7 +20,7 @@ app.add_typer(
 app.add_typer(consortium.job_app, name="job", help="Build FLARE jobs.", no_args_is_help=True)
 app.add_typer(poc.app, name="poc", help="Start and stop a FLARE POC on this machine.", no_args_is_help=True)
 _COMMANDS = (run.demo, run.run, experiments.compare, model.report, model.predict, model.export, run.generate)
-for command in (*_COMMANDS, experiments.divide, consortium.provision, consortium.submit):
+for command in (*_COMMANDS, experiments.divide, consortium.provision, consortium.upgrade, consortium.submit):
     app.command()(command)
 
 

@@ -51,10 +51,11 @@ def predict(
         from fedward.inference import load_model
         from fedward.inference.batch import predict_to_table
 
+    model = load_model(model_dir, site=site)
     with progress_bars() as show:
-        counts = predict_to_table(
-            load_model(model_dir, site=site), paths, out, saliency=saliency, report=show
-        )
+        counts = predict_to_table(model, paths, out, saliency=saliency, report=show)
+    if caution := model.card.caution:
+        warn(caution)
     if not counts["predicted"]:
         raise InputError(f"No image could be read. {out} says why.")
     if counts["unreadable"]:
@@ -63,6 +64,8 @@ def predict(
         warn(
             f"{counts['unfamiliar']} images are unlike the training data. Do not trust rows marked 'unfamiliar'."
         )
+    if counts["masks"]:
+        typer.echo(f"Skipped {counts['masks']} masks of other images.")
     typer.echo(f"Predicted {counts['predicted']} images: {out}")
 
 

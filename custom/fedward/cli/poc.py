@@ -27,13 +27,13 @@ def up(
     ] = "breast-ultrasound",
 ) -> None:
     """Start a server and its sites on this machine's loopback."""
-    from fedward.cli.display import progress_bars, warn
+    from fedward.cli.display import progress_bars, tell
     from fedward.core.presets import load_study
     from fedward.study.poc import start
 
     with progress_bars() as report:
         admin_kit = start(
-            workspace.resolve(), parse_sites(site or []), load_study(study), report=report, warn=warn
+            workspace.resolve(), parse_sites(site or []), load_study(study), report=report, tell=tell
         )
     typer.echo(
         f"The POC is up{'' if site else ', with phantoms as its data'}. Admin kit: {admin_kit}\n"

@@ -40,22 +40,22 @@ def generate(
     changes: Changes = None,
 ) -> None:
     """Train the study's generator on one or more folders together, and sample a pool."""
-    from fedward.cli.display import progress_bars, warn
+    from fedward.cli.display import progress_bars, tell
     from fedward.core.presets import load_study
 
     config, sites = load_study(study, changes or ()), parse_sites(site)
     from fedward.study.generate import generate_pool
 
     with progress_bars() as report:
-        kept, generated = generate_pool(config, sites, out, report=report, warn=warn)
+        kept, generated = generate_pool(config, sites, out, report=report, tell=tell)
     typer.echo(f"{kept} of {generated} images passed screening. To train with them:")
     typer.echo(f"  --set synthetic.source=folder --set synthetic.folder={out / 'pool'}")
 
 
 def _run(study: "StudyConfig", sites: dict[str, Path], out: Path, via: Transport) -> None:
-    from fedward.cli.display import print_results, progress_bars, warn
+    from fedward.cli.display import print_results, progress_bars, tell
     from fedward.study.run import run as run_study
 
     with progress_bars() as report:
-        run_study(study, sites, out, via=via, report=report, warn=warn)
+        run_study(study, sites, out, via=via, report=report, tell=tell)
     print_results(out)

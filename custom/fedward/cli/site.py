@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fedward.data.summary import CheckSummary
 
 app = typer.Typer()
+PREVIEW_MARK = "fedward site preview"
 
 
 @app.command()
@@ -76,19 +77,24 @@ def preview(
     out: Annotated[Path, typer.Option(help="The PNG file to write.")],
 ) -> None:
     """Save an image as it is decoded and cropped, before resizing."""
-    from PIL import Image
+    from PIL import Image, PngImagePlugin
 
-    from fedward.core.storage import atomic_path
+    from fedward.core.storage import atomic_path, has_mark
     from fedward.data.reader import read_image
 
     grey = read_image(image)
     if out.exists() and out.samefile(image):
         raise InputError(f"{out} is the image itself. Give another file with --out.")
+    if out.exists() and not has_mark(out, PREVIEW_MARK.encode()):
+        raise InputError(
+            f"{out} is not an earlier preview, and would be replaced. Give another file with --out."
+        )
+    (info := PngImagePlugin.PngInfo()).add_text("Software", PREVIEW_MARK)
     if out.suffix.lower() != ".png":
         raise InputError(f"The preview is a PNG file. Give --out a name that ends in .png, not {out}.")
     try:
         with atomic_path(out) as scratch:
-            Image.fromarray(grey).save(scratch, "PNG")
+            Image.fromarray(grey).save(scratch, "PNG", pnginfo=info)
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Give another file with --out.") from None
     typer.echo(f"Saved {out}, {grey.shape[1]} x {grey.shape[0]} pixels.")

@@ -14,3 +14,7 @@ class InputError(FedwardError):
     """
 
     exit_status = 2
+
+
+class Damaged(InputError):
+    """One of fedward's own files is missing, cut short or changed."""

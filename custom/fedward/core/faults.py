@@ -30,6 +30,13 @@ class Fault(StrEnum):
     BUDGET_SPENT = "budget_spent"
     OUTSIDE_BUDGET = "outside_budget"
     LEDGER_BROKEN = "ledger_broken"
+    KIT_OUTDATED = "kit_outdated"
+    PAST_LIMIT = "past_limit"
+    COHORT_CHANGED = "cohort_changed"
+    NO_TRAINING_RECORD = "no_training_record"
+    SPLIT_PINNED = "split_pinned"
+    TOO_MANY_ANSWERS = "too_many_answers"
+    TRANSLATOR_NOT_PRIVATE = "translator_not_private"
 
     @property
     def may_pass(self) -> bool:
@@ -104,6 +111,25 @@ _EXPLANATIONS = {
     ),
     Fault.LEDGER_BROKEN: (
         "cannot tell what is left of its privacy budget. Its administrator must run `fedward site ledger`."
+    ),
+    Fault.KIT_OUTDATED: (
+        "has a kit without fedward's guard, and refuses all work until it has one. "
+        "Its administrator must stop the kit, run `fedward upgrade KIT`, and start it again."
+    ),
+    Fault.PAST_LIMIT: "refuses a request that is past fedward's size limits. Make the study smaller.",
+    Fault.COHORT_CHANGED: "changed its cohort during the study. Start a new study, under another name.",
+    Fault.NO_TRAINING_RECORD: (
+        "has the name of a site that trained this model, but no record of which patients did. Test with the site "
+        "folder that trained it. If it is another hospital, give it another name."
+    ),
+    Fault.SPLIT_PINNED: (
+        "has a privacy budget, so it keeps to the split of its first study, which pinned-split.json in its site "
+        "folder holds. Use the same split.seed and split.fold; to compare, use --folds 1."
+    ),
+    Fault.TOO_MANY_ANSWERS: "has a privacy budget, and has given all the figures that this study needs.",
+    Fault.TRANSLATOR_NOT_PRIVATE: (
+        "now trains with differential privacy, which does not cover the translator that it fitted to its patients. "
+        "Start a new study, under another name."
     ),
 }
 _REASONS = {

@@ -1,5 +1,6 @@
 """The figures by which a site judges a model. Each stands on several patients."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -13,17 +14,28 @@ Word = Annotated[str, Field(max_length=MAX_WORD)]
 
 
 class Bin(Settings):
-    """The images whose log-odds lie from `low` up to the next bin."""
+    """Images of one class with neighbouring scores."""
 
-    low: float
-    logit: float  # their mean
-    spread: float = Field(0, ge=0)  # and standard deviation
-    probability: Share  # their mean
+    logit: float  # the mean of their log-odds
+    spread: float = Field(0, ge=0)  # and the standard deviation
     negatives: NonNegativeInt
     positives: NonNegativeInt
 
 
 Bins = Annotated[tuple[Bin, ...], Field(max_length=MAX_BINS)]
+
+
+class CalibrationScores(Settings):
+    """A site's validation scores. A class with too few patients has no bins."""
+
+    bins: Bins = ()
+    cases: float = Field(0, ge=0, le=1e6)  # how many independent positives are in them
+    # From a site with too few positives there: those of its validation and training splits together.
+    with_training: Bins = ()
+
+    @property
+    def has_both_classes(self) -> bool:
+        return any(one.positives for one in self.bins) and any(one.negatives for one in self.bins)
 
 
 class Decision(Settings):
@@ -32,9 +44,35 @@ class Decision(Settings):
     slope: float = Field(1.0, gt=0)
     intercept: float = 0.0
     threshold: Share = 0.5
-    # What the threshold gives on the validation images, as their bins tell. None if they could not fix one.
+    # What the threshold gives on the validation images, as their bins tell. None if there were too few.
     sensitivity: Share | None = None
     specificity: Share | None = None
+    # The positive validation patients behind the threshold, and how many its sensitivity takes. None if no
+    # sensitivity was asked for, or if release 0.1 chose the threshold. No number is enough for 100%.
+    cases: NonNegativeInt | None = None
+    cases_needed: PositiveInt | None = None
+
+    @property
+    def is_calibrated(self) -> bool:
+        return (self.slope, self.intercept) != (1, 0)
+
+    def caution(self, classes: Sequence[str], wanted: float | None) -> str | None:
+        """Why new patients cannot be expected to get the sensitivity that the study asked for."""
+        if len(classes) > 2 or wanted is None:
+            return None
+        start = f"The threshold cannot be relied on to reach {100 * wanted:g}% sensitivity"
+        if self.cases is None:
+            return f"{start}: release 0.1 chose it with no margin for new patients. Train the model again."
+        if self.cases_needed is None:
+            return (
+                f"{start}: no number of patients could show that. Ask for less with evaluation.sensitivity."
+            )
+        if self.cases >= self.cases_needed:
+            return None
+        return (
+            f"{start}. That needs {self.cases_needed} {classes[1]} patients in the validation splits, or about "
+            f"{6 * self.cases_needed} in all, and {self.cases} could be used."
+        )
 
 
 class Rates(Settings):
@@ -63,11 +101,21 @@ class SiteFigures(Rates):
     per_patient: Rates
     subgroups: dict[Word, Subgroups]
     bins: Bins
+    # Without an id for every image, `patients` counts an image and its duplicates as one.
+    patient_ids: bool
+    # Whether the site checked, by its own record, that no tested patient helped to train or tune the model.
+    held_out: bool
+    label_source: Word | None  # the column that held the truth, or that folders did
 
 
-class Familiar(Settings):
-    """How far a site's validation images lie from their mean in feature space."""
+class Distances(Settings):
+    """How far a site's validation images lie from a point in feature space."""
 
-    centre: tuple[float, ...]
     distance: float  # the mean of 1 - cosine
     spread: float = Field(ge=0)  # its standard deviation
+
+
+class Familiar(Distances):
+    """The point is the model's `reference`. Only a model from release 0.1 has a centre for each site."""
+
+    centre: tuple[float, ...] | None = None

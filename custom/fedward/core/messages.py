@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, TypeA
 
 from fedward import __version__
 from fedward.core.faults import Fault, Reason
-from fedward.core.figures import Bins, Decision, Familiar, SiteFigures
+from fedward.core.figures import CalibrationScores, Decision, Distances, SiteFigures
 from fedward.core.harmonisation import Translation
 from fedward.core.packing import Packed, unpack
 from fedward.core.release import Spend
@@ -84,14 +84,16 @@ class Validate(AboutModel):
 
 class Calibrate(AboutModel):
     kind: Literal["calibrate"] = "calibrate"
+    reference: tuple[float, ...]  # the point in feature space to measure distances from
 
 
 class Evaluate(AboutModel):
-    """Judge the model on the test split, or, at the sites in `unseen`, on every image."""
+    """Judge the model on patients who had no part in making it."""
 
     kind: Literal["evaluate"] = "evaluate"
     decision: Decision
-    unseen: tuple[str, ...] = ()
+    trained_on: dict[str, Digest]  # each training site's cohort
+    trained_in: str  # the study's name
 
 
 class Answer(Message):
@@ -147,6 +149,7 @@ class Update(Trained):
     # What the site has spent in all its studies, this update included.
     epsilon: NonNegativeFloat | None = None
     delta: Share | None = None
+    uncovered: bool = False  # it has also released weights or images without differential privacy
 
 
 class Scores(Answer):
@@ -157,8 +160,8 @@ class Scores(Answer):
 
 class Calibration(Answer):
     kind: Literal["calibration"] = "calibration"
-    bins: Bins
-    familiar: Familiar | None
+    scores: CalibrationScores
+    distances: Distances | None
 
 
 class Figures(Answer):

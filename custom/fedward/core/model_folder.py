@@ -4,18 +4,19 @@ from pathlib import Path
 from typing import Literal
 
 import safetensors.numpy
+from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from fedward import __version__
 from fedward.core import packing
-from fedward.core.errors import InputError
+from fedward.core.errors import Damaged, InputError
 from fedward.core.figures import Decision, Familiar
 from fedward.core.packing import Arrays, digest
-from fedward.core.settings import Digest, Settings, validate
+from fedward.core.settings import Digest, Settings
 from fedward.core.storage import read_json, write_bytes, write_json
 from fedward.core.study import StudyConfig
 
-CARD, WEIGHTS, POOL = "model.json", "weights.safetensors", "pool.arrays"
+CARD, WEIGHTS, POOL = FILES = "model.json", "weights.safetensors", "pool.arrays"
 PREPROCESSING = (
     "8-bit grey, upright, cropped to the scan region; resized with Pillow's bilinear filter to 256 x 256, then to "
     "network.image_size; divided by 255; normalised with the backbone's mean and standard deviation"
@@ -30,7 +31,7 @@ class Look(Settings):
 
 
 class ModelCard(Settings):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     fedward: str = __version__
     study: StudyConfig
     round: int
@@ -40,6 +41,11 @@ class ModelCard(Settings):
     look: Look | None
     cohorts: dict[str, Digest]  # of the sites that trained it
     familiar: tuple[Familiar, ...]
+    reference: tuple[float, ...] = ()  # the mean embedding of drawn speckle
+
+    @property
+    def caution(self) -> str | None:
+        return self.decision.caution(self.study.classes, self.study.evaluation.sensitivity)
 
 
 def write_model(folder: Path, card: ModelCard, weights: Arrays, pool: Arrays) -> None:
@@ -62,7 +68,11 @@ def require_model(folder: Path) -> Path:
 
 
 def read_card(folder: Path) -> ModelCard:
-    return validate(ModelCard, read_json(folder / CARD, format_version=1), source=str(folder / CARD))
+    content = read_json(folder / CARD, format_version=2)
+    try:
+        return ModelCard.model_validate(content)
+    except ValidationError:
+        raise Damaged(f"{folder / CARD} is damaged. Copy the folder again.") from None
 
 
 def read_weights(folder: Path, card: ModelCard) -> Arrays:
@@ -71,11 +81,11 @@ def read_weights(folder: Path, card: ModelCard) -> Arrays:
     except (OSError, SafetensorError):
         weights = {}
     if digest(weights) != card.weights_digest:
-        raise InputError(f"{folder / WEIGHTS} is missing, damaged or another model's. Copy the folder again.")
+        raise Damaged(f"{folder / WEIGHTS} is missing, damaged or another model's. Copy the folder again.")
     return weights
 
 
 def read_pool(folder: Path) -> Arrays:
     if stored := packing.load(folder / POOL, packing.Stored):
         return stored.arrays
-    raise InputError(f"{folder / POOL} is missing or damaged. Copy the folder again.")
+    raise Damaged(f"{folder / POOL} is missing or damaged. Copy the folder again.")

@@ -29,10 +29,7 @@ def figure(value: float | None, digits: int = 3) -> str:
 
 
 def span(interval: Sequence[float] | None) -> str:
-    """Where no patient is ranked wrongly, every resample agrees. That is not certainty."""
-    if not interval:
-        return "–"
-    return "unknown" if interval[0] == interval[1] else " to ".join(map(figure, interval))
+    return " to ".join(map(figure, interval)) if interval else "–"
 
 
 def _zip_with(rows: dict[str, Any], key: str) -> list[tuple[str, Any]]:

@@ -8,11 +8,20 @@ from typing import Any
 import yaml
 
 from fedward.core.errors import InputError
+from fedward.core.limits import limit_problems
 from fedward.core.model_folder import find_model, read_card
-from fedward.core.settings import read_yaml, validate
+from fedward.core.settings import parse_yaml, read_yaml, validate
 from fedward.core.study import StudyConfig
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent.parent / "presets").glob("*.yaml"))}
+TEXT_KEYS = (
+    "name",
+    "classes",
+    "evaluation.only",
+    "evaluation.model",
+    "harmonisation.target",
+    "synthetic.folder",
+)
 
 
 def load_study(study: str, changes: Sequence[str] = ()) -> StudyConfig:
@@ -24,7 +33,7 @@ def load_study(study: str, changes: Sequence[str] = ()) -> StudyConfig:
         raise InputError(
             f"'{study}' is neither a file, a model's folder nor a preset. The presets are: {', '.join(PRESETS)}."
         )
-    content = read_yaml(path)
+    content = read_yaml(path, text_keys=TEXT_KEYS)
     if (parent := content.pop("extends", None)) is not None:
         if str(parent) not in PRESETS:
             raise InputError(f"{path} extends '{parent}'. Name one of these presets: {', '.join(PRESETS)}.")
@@ -54,7 +63,10 @@ def _evaluation_of(folder: Path, changes: Sequence[str]) -> StudyConfig:
 def _changed(content: dict[str, Any], changes: Sequence[str], *, source: str) -> StudyConfig:
     for change in changes:
         content = _merge(content, _parse_change(change))
-    return validate(StudyConfig, content, source=source)
+    study = validate(StudyConfig, content, source=source)
+    if problems := limit_problems(study):
+        raise InputError("\n  ".join([f"Mend these settings in {source}:", *problems]))
+    return study
 
 
 def _parse_change(change: str) -> dict[str, Any]:
@@ -62,7 +74,7 @@ def _parse_change(change: str) -> dict[str, Any]:
     if not equals:
         raise InputError(f"--set {change} has no value. Write KEY=VALUE, as in --set rounds=5.")
     try:
-        value = yaml.safe_load(text)
+        value = parse_yaml(text, text_keys=TEXT_KEYS, under=key.strip())
     except yaml.YAMLError:
         raise InputError(f"Cannot read the value in --set {change}. Write it as in a YAML file.") from None
     if key in ("classes", "evaluation.only") and isinstance(value, str):

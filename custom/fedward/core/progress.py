@@ -21,6 +21,7 @@ class Progress(Settings):
 
 
 Report = Callable[[Progress], None]
+Tell = Callable[[str], None]  # prints a line that stays
 
 
 class StudyStopped(FedwardError):

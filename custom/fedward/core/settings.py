@@ -1,7 +1,7 @@
 """The base of every config model, and the way from a YAML file to one with readable errors."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -24,11 +24,12 @@ class Settings(BaseModel):
 
 
 S = TypeVar("S", bound=Settings)
+_TEXT = "tag:yaml.org,2002:str"
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path, *, text_keys: Collection[str] = ()) -> dict[str, Any]:
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = parse_yaml(path.read_bytes(), text_keys=text_keys)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except yaml.YAMLError as error:
@@ -36,6 +37,41 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path} holds no settings. Write them as 'key: value' lines.")
     return content
+
+
+def parse_yaml(text: str | bytes, *, text_keys: Collection[str], under: str = "") -> Any:
+    """As `yaml.safe_load`, but a repeated key is an error, and keys stay as they were typed.
+
+    So do the values of the dotted `text_keys`: YAML would make 7 of 007, and false of "no". `under` is the
+    key whose value `text` is.
+    """
+    loader = yaml.SafeLoader(text)
+    if (root := loader.get_single_node()) is None:
+        return None
+    _keep_text(root, under, text_keys, set())
+    return loader.construct_document(root)
+
+
+def _keep_text(node: yaml.Node, key: str, text_keys: Collection[str], seen: set[int]) -> None:
+    if id(node) in seen:  # an alias
+        return
+    seen.add(id(node))
+    if isinstance(node, yaml.ScalarNode) and key in text_keys and not node.tag.endswith(":null"):
+        node.tag = _TEXT
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _keep_text(item, key, text_keys, seen)
+    elif isinstance(node, yaml.MappingNode):
+        names = set()
+        for name, value in node.value:
+            if not isinstance(name, yaml.ScalarNode) or name.tag.endswith(":merge"):
+                continue
+            if name.value in names:
+                problem = f"'{name.value}' is given twice, and one would undo the other. Join the two"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=name.start_mark)
+            names.add(name.value)
+            name.tag = _TEXT
+            _keep_text(value, key if key in text_keys else f"{key}.{name.value}".lstrip("."), text_keys, seen)
 
 
 def validate(model: type[S], content: Mapping[str, Any], *, source: str) -> S:

@@ -3,12 +3,14 @@
 import json
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fedward.core.errors import InputError
+from fedward.core.errors import Damaged, InputError
+
+_MARK_REACH = 65_536
 
 
 @contextmanager
@@ -47,18 +49,34 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def read_json(path: Path, *, format_version: int) -> dict[str, Any]:
-    """Read one of our own JSON files, which must be of the given format."""
+    """Read one of our own JSON files, which must be of the given format or an earlier one."""
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}. Check the path, or restore the file.") from None
+        raise Damaged(f"Cannot read {path}: {error}. Check the path, or restore the file.") from None
     check_format(content.get("format_version") if isinstance(content, dict) else None, format_version, path)
     return content
 
 
 def check_format(found: object, expected: int, path: Path) -> None:
-    if found != expected:
+    if found is None:
+        raise Damaged(f"{path} has no format version, so it is damaged or not fedward's. Restore the file.")
+    if found not in range(1, expected + 1):
         raise InputError(
-            f"{path} has format version {found}, and this fedward reads version {expected}. "
+            f"{path} has format version {found}, and this fedward reads up to version {expected}. "
             "Use the release that wrote it, or a later one."
         )
+
+
+def require_unused(folder: Path, names: Iterable[str], remedy: str) -> None:
+    """Raise if the folder holds any of these, which the caller is about to write and did not make."""
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise InputError(f"{folder / taken[0]} was not made by this command, and would be replaced. {remedy}")
+
+
+def has_mark(path: Path, mark: bytes) -> bool:
+    """Whether a file has these bytes near its start or its end, where a format keeps its metadata."""
+    with path.open("rb") as file:
+        start = file.read(_MARK_REACH)
+        file.seek(max(0, path.stat().st_size - _MARK_REACH))
+        return mark in start or mark in file.read()

@@ -135,7 +135,9 @@ class StudyConfig(Settings):
     @property
     def screen_network(self) -> NetworkConfig:
         """Whose features judge synthetic images."""
-        screen, pretrained = self.synthetic.screen, self.network.pretrained
+        screen = self.synthetic.screen
+        # Random features would judge nothing. Only timm's toy networks, which are for smoke tests, may go without.
+        pretrained = self.network.pretrained or not screen.backbone.startswith("test_")
         return NetworkConfig(
             backbone=screen.backbone,
             pretrained=pretrained,

@@ -7,7 +7,6 @@ at any moment. Nothing here is precious: a missing or damaged cache is filled ag
 import json
 import os
 import secrets
-import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -24,7 +23,8 @@ from fedward.data.reader import CACHE_SIZE
 
 CACHE_FOLDER = "cache"
 DERIVED_FOLDER = f"{CACHE_FOLDER}/derived"  # features and translations of the images
-FORMAT_VERSION = 1  # raise it when the reader gives other pixels for the same file
+FORMAT_VERSION = 1
+READER = 2  # raise it when a file may be read differently, so that the next check reads all of them again
 _PLANE_BYTES = CACHE_SIZE**2
 _SAVE_SECONDS = 10
 
@@ -123,7 +123,6 @@ class Cache:
         """Forget the pictures of files that changed or left the export, such as a withdrawn patient's."""
         used = {entry["decoded"][kind] for entry in self._entries.values() for kind in ("pixels", "mask")}
         if self.rows.keys() - used:
-            shutil.rmtree(self.folder.parent / DERIVED_FOLDER, ignore_errors=True)
             kept, fresh = [digest for digest in self.rows if digest in used], self.folder / _new_name()
             with fresh.open("wb") as file:
                 for digest in kept:
@@ -145,4 +144,4 @@ def _stamp(root: Path, paths: Sequence[str]) -> str:
         found = [(root / path).stat() for path in paths]
     except OSError:
         return ""
-    return repr([*paths[1:], *((it.st_size, it.st_mtime_ns, it.st_ctime_ns) for it in found)])
+    return repr([READER, *paths[1:], *((it.st_size, it.st_mtime_ns, it.st_ctime_ns) for it in found)])

@@ -38,6 +38,7 @@ class Entry:
     split: str = EXCLUDED
     fault: str = ""  # one of the constants above, or '' while the image is usable
     detail: str = ""
+    issuers: tuple[str, ...] = ()  # who may have given the id in its header, if several gave that id
 
     @property
     def label(self) -> str:
@@ -45,7 +46,9 @@ class Entry:
 
     @property
     def patients(self) -> list[str]:
-        return self.item.patients or ([self.decoded.patient] if self.decoded.patient else [])
+        if self.item.patients or not self.decoded.patient:
+            return self.item.patients
+        return [f"{self.decoded.patient} ({issuer})" for issuer in self.issuers] or [self.decoded.patient]
 
     @property
     def reason(self) -> str:
@@ -63,6 +66,7 @@ def build_cohort(
 ) -> Cohort:
     """Excluded images take part too: they may show that two patients are one, or that a label is in doubt."""
     entries = [Entry(item, decoded[path]) for path, item in labelling.items.items()]
+    _tell_issuers_apart(entries)
     copies = _find_copies(entries, cache)
     links = [(a, b) for a, b, _ in copies]
     pictures = _components(len(entries), links)
@@ -77,6 +81,16 @@ def build_cohort(
         entry.group = group + 1
         entry.fault, entry.detail = _fault(entry, sorted(labels[picture].values()), labelling, config)
     return Cohort(entries, copies)
+
+
+def _tell_issuers_apart(entries: Sequence[Entry]) -> None:
+    """Two archives may give one id to two people. An image that names no issuer could be either's."""
+    issuers: dict[str, dict[str, str]] = defaultdict(dict)
+    for header in (entry.decoded for entry in entries if entry.decoded.issuer):
+        issuers[fold(header.patient)].setdefault(fold(header.issuer), header.issuer)
+    for entry in entries:
+        if len(known := issuers[fold(entry.decoded.patient)]) > 1:
+            entry.issuers = (entry.decoded.issuer,) if entry.decoded.issuer else tuple(known.values())
 
 
 def _fault(entry: Entry, labels: list[str], labelling: Labelling, config: SiteConfig) -> tuple[str, str]:

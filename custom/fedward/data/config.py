@@ -5,7 +5,7 @@ import hashlib
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
@@ -38,14 +38,6 @@ class SiteConfig(Settings):
     subgroups: tuple[str, ...] = ()
     release: ReleasePolicy = ReleasePolicy()
     privacy: Budget | None = None
-
-    @field_validator("classes", "label_map", "subgroups", mode="before")
-    @classmethod
-    def _words_are_text(cls, words: Any) -> Any:
-        listed = [*words, *words.values()] if isinstance(words, dict) else words
-        if isinstance(listed, list) and any(isinstance(word, bool) for word in listed):
-            raise ValueError("put yes, no, true and false in quotes, or YAML does not read them as words")
-        return words
 
     @field_validator("classes")
     @classmethod
@@ -105,7 +97,9 @@ def load_site_config(site_dir: Path) -> SiteConfig:
     path = site_dir / SITE_FILE
     if not path.is_file():
         raise InputError(f"{site_dir} has no {SITE_FILE}. Check the path, or run 'fedward site init' first.")
-    content = read_yaml(path)
+    content = read_yaml(
+        path, text_keys=set(SiteConfig.model_fields) - {"format_version", "release", "privacy"}
+    )
     check_format(content.get("format_version", 1), 1, path)
     # A key with nothing after it, as when its entries are commented out, takes its default.
     given = {

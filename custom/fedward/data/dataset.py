@@ -1,9 +1,11 @@
 """A checked site's images, for training. It reads the cache, never the export."""
 
+import csv
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +23,7 @@ from fedward.data.config import SiteConfig, load_site_config
 from fedward.data.pixels import Grey, plane_digest
 from fedward.data.reader import network_input
 from fedward.data.scan import SIMULATED_MARK
-from fedward.data.splits import SPLITS, Seat, Unit, assign
+from fedward.data.splits import SPLITS, Seat, Unit, assign, patient_marks
 from fedward.data.words import fold, some
 
 CHECKED_FILE = f"{CACHE_FOLDER}/checked.json"
@@ -46,14 +48,20 @@ class Sample(NamedTuple):
     seat: Seat
     text: bool
     subgroups: dict[str, str]
+    patients: Sequence[str] = ()  # as `patient_marks` gives them
+
+    @property
+    def marks(self) -> list[str]:
+        """What the image or its patient is known again by."""
+        return [self.pixels, *self.patients]
 
 
 def store_checked(
-    site_dir: Path, config: SiteConfig, units: Sequence[Unit], samples: Sequence[Sample]
+    site_dir: Path, config: SiteConfig, units: Sequence[Unit], samples: Sequence[Sample], *, label_source: str
 ) -> None:
     simulated = (config.data_dir(site_dir) / SIMULATED_MARK).exists()
     content = {"settings": config.data_digest(), "units": units, "samples": samples, "simulated": simulated}
-    write_cached(site_dir / CHECKED_FILE, content)
+    write_cached(site_dir / CHECKED_FILE, content | {"label_source": label_source})
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,7 @@ class SiteData:
     _positions: dict[str, int]  # by folded label
     _samples: dict[Split, list[Sample]]
     simulated: bool
+    label_source: str | None = None  # a column's name, or that folders gave the labels
 
     def with_labels(self, fraction: float, *, seed: int) -> "SiteData":
         """Only this share of each class's training patients. A larger share holds every smaller one."""
@@ -84,6 +93,22 @@ class SiteData:
     def all_for_testing(self) -> "SiteData":
         everything = [sample for split in SPLITS for sample in self._samples[split]]
         return replace(self, _samples={"train": [], "validation": [], "test": everything})
+
+    def without(self, marks: Collection[str], split: Split) -> "SiteData":
+        """A split less every patient who has one of these marks, on any image."""
+        known = {
+            it.group for own in self._samples.values() for it in own if any(m in marks for m in it.marks)
+        }
+        kept = [sample for sample in self._samples[split] if sample.group not in known]
+        return replace(self, _samples={**self._samples, split: kept})
+
+    def marks(self, split: Split) -> set[str]:
+        return {mark for sample in self._samples[split] for mark in sample.marks}
+
+    @property
+    def has_patient_ids(self) -> bool:
+        """Without them, a "patient" is one image and its duplicates."""
+        return all(sample.patients for samples in self._samples.values() for sample in samples)
 
     @staticmethod
     def join(sites: Sequence["SiteData"]) -> "SiteData":
@@ -173,6 +198,8 @@ def open_site_data(site_dir: Path, *, classes: Sequence[str], split: SplitConfig
         plane and plane not in cache.rows for it in samples for plane in (it.pixels, it.mask)
     ):
         raise NotChecked(f"This site's data has not passed a check, or its cache is gone. {_RUN_CHECK}")
+    if "label_source" not in checked:
+        samples = _with_patients(samples, site_dir)
     units = [Unit(*fields) for fields in checked["units"]]
     by_split: dict[Split, list[Sample]] = {name: [] for name in SPLITS}
     for sample, name in zip(samples, assign(units, [sample.seat for sample in samples], split), strict=True):
@@ -180,8 +207,28 @@ def open_site_data(site_dir: Path, *, classes: Sequence[str], split: SplitConfig
             by_split[name].append(sample)
     planes, positions = cache.mapped(), {fold(name): at for at, name in enumerate(classes)}
     return SiteData(
-        lambda at: np.asarray(planes[cache.rows[at]]), positions, by_split, checked.get("simulated", False)
+        lambda at: np.asarray(planes[cache.rows[at]]),
+        positions,
+        by_split,
+        checked.get("simulated", False),
+        checked.get("label_source"),
     )
+
+
+def _with_patients(samples: Sequence[Sample], site_dir: Path) -> list[Sample]:
+    """A check by release 0.1 kept the patients in cohort.csv alone."""
+    patients: dict[str, set[str]] = defaultdict(set)
+    with suppress(OSError, KeyError), (site_dir / "cohort.csv").open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            patients[row["group"]].update(filter(None, row["patient"].split(" / ")))
+    return [it._replace(patients=patient_marks(list(patients[str(it.group)]))) for it in samples]
+
+
+def check_stamp(site_dir: Path) -> str:
+    """Changes when a check gives another result, or fails."""
+    with suppress(FileNotFoundError), (site_dir / CHECKED_FILE).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""
 
 
 def patients_by_picture(site_dir: Path) -> dict[str, int]:

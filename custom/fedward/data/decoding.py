@@ -28,6 +28,7 @@ class Decoded:
     pixels: str = ""
     mask: str = ""
     patient: str = ""
+    issuer: str = ""
     text: bool = False
     error: str = ""
     mask_errors: dict[str, str] = field(default_factory=dict)
@@ -43,8 +44,10 @@ def decode(root: Path, job: Job) -> Result:
         return Decoded(error=error.cause), {}
     image = picture.cropped
     if image.min() == image.max():
-        return Decoded(patient=picture.patient, error="it is blank"), {}
-    decoded = Decoded(patient=picture.patient, text=picture.suspect or seems_to_carry_text(image))
+        return Decoded(patient=picture.patient, issuer=picture.issuer, error="it is blank"), {}
+    decoded = Decoded(
+        patient=picture.patient, issuer=picture.issuer, text=picture.suspect or seems_to_carry_text(image)
+    )
     planes: dict[str, bytes] = {}
 
     def keep(full_size: Grey) -> str:

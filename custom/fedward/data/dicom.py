@@ -42,6 +42,7 @@ def read_dicom(path: Path) -> Picture:
         frame=frame,
         scan_region=None if misfit else region,
         patient=patient_id(str(header.get("PatientID") or "")),
+        issuer=patient_id(str(header.get("IssuerOfPatientID") or "")),
         suspect=misfit or header.get("BurnedInAnnotation") == "YES",
     )
 
@@ -122,6 +123,7 @@ def _through_grey_tables(stored: NDArray, header: Dataset, index: int) -> Grey:
     values = _modality_values(stored, _frame_group(header, "PixelValueTransformationSequence", index), header)
     window = _frame_group(header, "FrameVOILUTSequence", index)
     tables = [table for table in window.get("VOILUTSequence") or [] if table.get("LUTData")]
+    padding = _padding(stored, header)
     if tables:
         entries = _table_entries(tables[0], header)
         bits = max(tables[0].LUTDescriptor[2], int(entries.max()).bit_length())
@@ -131,12 +133,23 @@ def _through_grey_tables(stored: NDArray, header: Dataset, index: int) -> Grey:
     elif values is stored and stored.dtype.kind == "u" and header.BitsStored <= 8:
         grey = _scale(stored, header.BitsStored)
     else:
-        grey = to_8_bits(values)
+        grey = to_8_bits(values, None if padding is None else ~padding)
     # MONOCHROME1 files usually say INVERSE too: both describe the same inversion.
     inverse = (
         header.PhotometricInterpretation == "MONOCHROME1" or header.get("PresentationLUTShape") == "INVERSE"
     )
-    return 255 - grey if inverse else grey
+    grey = 255 - grey if inverse else grey
+    return grey if padding is None else np.where(padding, np.uint8(0), grey)
+
+
+def _padding(stored: NDArray, header: Dataset) -> NDArray[np.bool_] | None:
+    """The pixels that only fill the frame, and are no part of the picture (PS3.3 C.7.5.1.1.2)."""
+    ends = [header.get(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    if not isinstance(ends[0], int):
+        return None
+    # Some scanners write a negative value as an unsigned one.
+    limits = np.array([end for end in ends if isinstance(end, int)]).astype(stored.dtype)
+    return (stored >= limits.min()) & (stored <= limits.max())
 
 
 def _frame_group(header: Dataset, name: str, index: int) -> Dataset:

@@ -9,9 +9,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from fedward.core.errors import FedwardError, InputError
-from fedward.core.release import ReleasePolicy
+from fedward.core.release import OPEN_POLICY, ReleasePolicy
 from fedward.core.settings import validate
 from fedward.core.split import SplitConfig
+from fedward.core.storage import require_unused
 from fedward.data.cache import CACHE_FOLDER, Cache
 from fedward.data.cohort import EXCLUDED, JOINED, OUTSIDE, UNREADABLE, Entry, build_cohort, write_cohort
 from fedward.data.config import FROM_FOLDERS, SITE_FILE, SiteConfig, load_site_config
@@ -20,8 +21,9 @@ from fedward.data.labels import label_export
 from fedward.data.page import write_page
 from fedward.data.scan import require_folder, scan_export
 from fedward.data.site_file import is_unedited, write_site_file
-from fedward.data.splits import Member, assign, load_record, save_record
+from fedward.data.splits import RECORD_FILE, Member, assign, load_record, patient_marks, save_record
 from fedward.data.summary import CheckSummary, summarise
+from fedward.data.withdrawal import forget_withdrawn
 from fedward.data.words import some
 
 __all__ = ["CheckSummary", "check_site", "init_site"]
@@ -39,7 +41,7 @@ def init_site(
     patient_column: str | None = None,
     patient_pattern: str | None = None,
 ) -> SiteConfig:
-    """Write site.yaml. An edited one is kept, with its release policy, if it agrees with the rest."""
+    """Write site.yaml. One that was edited or has another policy is kept, if it agrees with the other options."""
     data_dir, path = data_dir.expanduser().resolve(), site_dir / SITE_FILE
     require_folder(data_dir)
     _require_apart(site_dir, data_dir)
@@ -54,14 +56,18 @@ def init_site(
     }
     config = validate(SiteConfig, {**options, "release": release}, source="the options")
     with _writing(site_dir):
-        if not path.exists() or is_unedited(path):
+        if not (path.exists() or (site_dir / RECORD_FILE).exists()):
+            require_unused(site_dir, ("cohort.csv", "check.html"), "Choose another site folder.")
+        if not path.exists() or (
+            is_unedited(path) and load_site_config(site_dir).release in (release, OPEN_POLICY)
+        ):
             write_site_file(path, config)
             return config
     edited = load_site_config(site_dir)
     present = {**dict(edited), "data": edited.data_dir(site_dir)}
     if differing := [key for key, value in options.items() if value is not None and value != present[key]]:
         raise InputError(
-            f"{path} has been edited, and differs in {some(differing)}. "
+            f"{path} holds a hospital's own settings, and differs in {some(differing)}. "
             "Change it there and run 'fedward site check', or delete it to start again."
         )
     return edited
@@ -81,7 +87,11 @@ def check_site(
     _require_apart(site_dir, config.data_dir(site_dir))
     with _writing(site_dir), FileLock(site_dir / ".check.lock", timeout=0):
         export = scan_export(config.data_dir(site_dir))
-        labelling = label_export(export, config, site_dir)
+        try:
+            labelling = label_export(export, config, site_dir)
+        except InputError:  # the labels of the last check are in doubt too
+            (site_dir / CHECKED_FILE).unlink(missing_ok=True)
+            raise
         cache = Cache(site_dir)
         jobs = [(item.path, item.masks) for item in labelling.items.values()]
         decoded = cache.update(export.root, jobs, on_progress or (lambda done, total: None))
@@ -91,10 +101,11 @@ def check_site(
         moved = 0
         if refusal:
             (site_dir / CHECKED_FILE).unlink(missing_ok=True)
-            for entry in usable:
-                entry.fault = "the site did not pass its check"
         else:
-            moved = _split_and_store(site_dir, usable, config, split)
+            moved = _split_and_store(
+                site_dir, usable, config, split, label_source=labelling.choices["Labels"]
+            )
+        forget_withdrawn(site_dir, {entry.decoded.pixels for entry in usable})
         cache.drop_unused()
         summary = summarise(cohort.entries, labelling, export, config.classes, moved=moved)
         write_cohort(site_dir / "cohort.csv", cohort.entries, config.subgroups)
@@ -141,12 +152,9 @@ def _writing(site_dir: Path) -> Iterator[None]:
 
 
 def _refusal(entries: Sequence[Entry], usable: Sequence[Entry], config: SiteConfig) -> str:
-    """Why nothing can be learnt from this site, or ''."""
-    present = sorted({entry.label for entry in usable})
-    if len(present) > 1:
+    """Why this site can take no part in a study, or ''."""
+    if usable:
         return ""
-    found = f"only one class, {present[0]!r}" if present else "no usable image"
-    missing = [name for name in config.classes if name not in present]
     reasons = Counter(
         f"{entry.fault} ({entry.detail})" if entry.fault == OUTSIDE else entry.fault
         for entry in entries
@@ -155,15 +163,17 @@ def _refusal(entries: Sequence[Entry], usable: Sequence[Entry], config: SiteConf
     excluded = "; ".join(f"{count} for {reason}" for reason, count in reasons.most_common(8))
     unreadable = [entry.item.path for entry in entries if entry.fault == UNREADABLE]
     return (
-        f"This site has {found}, and training needs two classes or more. "
+        "This site has no usable image. "
         + (f"Images excluded: {excluded}. " if excluded else "")
         + (f"Unreadable: {some(unreadable, limit=3)}. " if unreadable else "")
-        + f"Add images of {some(missing)}, in folders of that name or in a label table (--labels), "
+        + f"Add images of {some(list(config.classes))}, in folders of that name or in a label table (--labels), "
         "or map your own words to the classes under 'label_map' in site.yaml."
     )
 
 
-def _split_and_store(site_dir: Path, usable: Sequence[Entry], config: SiteConfig, split: SplitConfig) -> int:
+def _split_and_store(
+    site_dir: Path, usable: Sequence[Entry], config: SiteConfig, split: SplitConfig, *, label_source: str
+) -> int:
     """Returns how many images were split anew."""
     record = load_record(site_dir)
     seats, moved = record.admit(
@@ -175,7 +185,16 @@ def _split_and_store(site_dir: Path, usable: Sequence[Entry], config: SiteConfig
         entry.split, entry.fault = (name, "") if name else (EXCLUDED, JOINED)
         image = entry.decoded
         samples.append(
-            Sample(image.pixels, image.mask, entry.label, entry.group, seat, image.text, entry.item.subgroups)
+            Sample(
+                image.pixels,
+                image.mask,
+                entry.label,
+                entry.group,
+                seat,
+                image.text,
+                entry.item.subgroups,
+                patient_marks(entry.patients),
+            )
         )
-    store_checked(site_dir, config, record.units, samples)
+    store_checked(site_dir, config, record.units, samples, label_source=label_source)
     return moved

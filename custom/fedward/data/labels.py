@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedward.core.errors import InputError
+from fedward.data.columns import Columns, choose_columns
 from fedward.data.config import FROM_FOLDERS, SiteConfig
-from fedward.data.masks import pair_masks
+from fedward.data.masks import masks_among
 from fedward.data.names import FileIndex, namesakes
 from fedward.data.scan import Export
 from fedward.data.sheets import Row, read_sheets
-from fedward.data.table import Columns, Table, choose_table
+from fedward.data.table import LABEL, Table, choose_table
 from fedward.data.words import fold, patient_id, some
 
 
@@ -38,7 +39,7 @@ class Labelling:
 
 
 def label_export(export: Export, config: SiteConfig, site_dir: Path) -> Labelling:
-    masks = pair_masks(export.images)
+    masks = masks_among({path: export.root / path for path in export.images})
     items = {path: Item(path) for path in export.images if path not in masks}
     if not items:
         raise InputError(
@@ -120,8 +121,9 @@ def _tables_in(path: Path, files: FileIndex, config: SiteConfig) -> list[Table]:
 def _label_by_table(
     labelling: Labelling, table: Table, files: FileIndex, export: Export, config: SiteConfig
 ) -> None:
-    columns, items = table.columns(), labelling.items
+    items = labelling.items
     by_folder = {path: item.labels for path, item in items.items()}
+    columns = choose_columns(table, has_class_folders=any(by_folder.values()))
     if columns.label is None and not any(by_folder.values()):
         raise InputError(_no_class_column(table, config))
     if columns.label is not None:
@@ -136,7 +138,10 @@ def _label_by_table(
         if item.labels and any(
             name in config.classes and name not in item.labels for name in by_folder[path]
         ):
-            labelling.overruled.append(path)
+            if config.label_column:  # the hospital has said where the truth is
+                labelling.overruled.append(path)
+            else:
+                item.labels += [name for name in by_folder[path] if name not in item.labels]
     labelling.choices = {"Table": f"{table.sheet}" + (f" ({table.layout.name})" if table.layout else "")}
     for role, at in (("Images", columns.image), ("Labels", columns.label), ("Patients", columns.patient)):
         if at is not None:
@@ -163,8 +168,8 @@ def _match_rows(
 
 def _no_class_column(table: Table, config: SiteConfig) -> str:
     seen = "".join(
-        f" Column {table.names[at]!r} has {some(list(Counter(row.cell(at) for row in table.rows)))}."
-        for at in table.likely_label_columns()
+        f" Column {table.names[at]!r} has {some(list(Counter(table.cells(at))))}."
+        for at in table.with_name(LABEL)
     )
     return (
         f"No column of {table.sheet} holds the classes {some(list(config.classes))}. "

@@ -15,6 +15,12 @@ class Layout:
     also: tuple[str, ...]  # further columns that mark the layout
     patient: str | None = None
     patient_pattern: str | None = None
+    common_names: bool = (
+        False  # any hospital's table could have these columns, so the file's name must fit too
+    )
+
+    def names(self, file_name: str) -> bool:
+        return file_name.lower().startswith(self.file_name)
 
 
 # BUSI needs no entry: it is class folders, with masks beside the images.
@@ -22,9 +28,10 @@ LAYOUTS = (
     Layout("BrEaST", "breast-lesions", "imagefilename", "classification", ("masktumorfilename",), "caseid"),
     Layout("BUS-UCLM", "info.", "image", "label", ("doppler", "marks"), patient_pattern=r"^([A-Za-z]{4})_\d"),
     Layout("BUS-BRA", "bus_data.", "id", "pathology", ("case", "histology"), "case"),
-    Layout("UDIAT", "datasetb.", "image", "type", ("diagnosis",)),
+    Layout("UDIAT", "datasetb.", "image", "type", ("diagnosis",), common_names=True),
 )
 
 
-def recognise(columns: Collection[str]) -> Layout | None:
-    return next((it for it in LAYOUTS if {it.image, it.label, *it.also} <= set(columns)), None)
+def recognise(columns: Collection[str], file_name: str) -> Layout | None:
+    fitting = (it for it in LAYOUTS if {it.image, it.label, *it.also} <= set(columns))
+    return next((it for it in fitting if it.names(file_name) or not it.common_names), None)

@@ -1,13 +1,16 @@
-"""Tells masks from images by their names, and pairs each with its image."""
+"""Tells masks from images by their names and pixels, and pairs each with its image."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 
 from fedward.data.names import stem
+from fedward.data.reader import shows_a_scan
 from fedward.data.words import fold, squeeze
 
 _MASK_FOLDER = re.compile(r"(lesion|tumou?r)?(masks?|gt|groundtruths?|segs?|segmentations?)")
+_SAYS_MASK = re.compile("mask|seg", re.IGNORECASE)
 _SUFFIX = re.compile(r"(.+?)[ _.-]+(?:masks?|seg|segmentation)(?:[ _-]*\(?\d+\)?)?")
 # These words may also end the name of a real image, so they count only beside the image they extend.
 _WEAK_SUFFIX = re.compile(r"(.+?)[ _.-]+(?:tumou?r|other|gt)[ _-]*\d*")
@@ -16,11 +19,18 @@ _PREFIX = re.compile(r"masks?[ _-]+(.+)")
 _FIRST_WORD = re.compile(r"[^\W\d_]+[ _-]+(.+)")
 
 
-def pair_masks(paths: Iterable[str]) -> dict[str, str | None]:
+def masks_among(files: Mapping[str, Path]) -> dict[str, str | None]:
+    """As `pair_masks`. But a scan too may be called left_tumor, or lie in a folder GT, so there the pixels decide."""
+    masks = pair_masks(files)
+    scans = {name for name in masks if not _SAYS_MASK.search(name) and shows_a_scan(files[name])}
+    return pair_masks(files, scans=scans) if scans else masks
+
+
+def pair_masks(paths: Iterable[str], *, scans: Collection[str] = ()) -> dict[str, str | None]:
     """Each mask among `paths`, with its image, or None if no one image fits."""
     names = {path: fold(stem(path.rpartition("/")[2])) for path in paths}
     beside = {(_folder(path), name) for path, name in names.items()}
-    wanted = {path: _image_names(path, name, beside) for path, name in names.items()}
+    wanted = {path: [] if path in scans else _image_names(path, name, beside) for path, name in names.items()}
     images: dict[str, list[str]] = defaultdict(list)
     for path, name in names.items():
         if not wanted[path]:

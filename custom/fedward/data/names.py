@@ -59,6 +59,10 @@ class FileIndex:
             if is_number(parts[-1]):
                 self._by_number[parts[-1].lstrip("0")].append(path)
 
+    @property
+    def count(self) -> int:
+        return len(self._depth)
+
     def find(self, cell: str) -> list[str]:
         """The files that fit best. More than one means that the cell is ambiguous."""
         parts = _parts(cell)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 MAX_PIXELS = 50_000_000
+_EASED, _FEW_PIXELS = 1.25, 100
 
 Grey = NDArray[np.uint8]
 Box = tuple[int, int, int, int]  # left, top, right, bottom; right and bottom lie just outside
@@ -22,6 +23,7 @@ class Picture:
     frame: Grey  # (H, W), before cropping
     scan_region: Box | None = None
     patient: str = ""
+    issuer: str = ""  # of the patient's id
     suspect: bool = False  # the header admits to burned-in text, or its scan region could not be used
 
     @property
@@ -54,18 +56,42 @@ def luminance(rgb: NDArray[np.uint8]) -> Grey:
     return np.asarray(Image.fromarray(np.ascontiguousarray(rgb)).convert("L"))
 
 
-def to_8_bits(values: NDArray) -> Grey:
-    """Bring intensities of unstated range to 0..255.
+def to_8_bits(values: NDArray, inside: NDArray[np.bool_] | None = None) -> Grey:
+    """Bring intensities of unstated range to 0..255, going by the pixels that are `inside` the picture.
 
     Whole numbers keep the top 8 bits of the smallest usual depth that holds them, since 10- and 12-bit
     detectors are saved in 16-bit files. Negative or fractional values are stretched over their range.
+    Neither goes by a few stray pixels, nor by lettering at the highest level.
     """
-    if values.dtype.kind == "f" or values.min() < 0:
-        values = np.nan_to_num(values.astype(np.float32), nan=0, posinf=0, neginf=0)
-        low, high = float(values.min()), float(values.max())
-        return np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8)
-    depth = max(8, int(values.max()).bit_length())
+    if values.dtype.kind == "f":
+        values = np.nan_to_num(values, nan=0, posinf=0, neginf=0)
+    seen = values[inside] if inside is not None and inside.any() else values.ravel()
+    low, high = _bulk(seen)
+    if values.dtype.kind == "f" or low < 0:
+        margin = (high - low) / 2
+        kept = seen[(seen >= low - margin) & (seen <= high + margin)]
+        low, high = float(kept.min()), float(kept.max())
+        stretched = (values.astype(np.float32) - low) * (255 / (high - low or 1))
+        return np.rint(stretched.clip(0, 255)).astype(np.uint8)
+    depth = max(8, int(high).bit_length())
     depth += depth % 2
-    if 8 < depth < 16 and (not (values % 257).any() or not (values % 256).any()):
+    some = seen[seen <= high]
+    if high > 255 and (not (some % 257).any() or not (some % 256).any()):
         depth = 16  # a dark 8-bit picture, widened
-    return (values >> (depth - 8)).astype(np.uint8)
+    elif depth > 8 and (over := high / 2 ** (depth - 2)) < _EASED:
+        # Just past a depth, white moves to the next one by degrees, so that like images stay alike.
+        white = 2 ** (depth - 2) * 4 ** ((over - 1) / (_EASED - 1))
+        return (values * (256 / white)).clip(0, 255).astype(np.uint8)
+    return (values >> (depth - 8)).clip(0, 255).astype(np.uint8)
+
+
+def _bulk(values: NDArray) -> tuple[float, float]:
+    """The range of all but the outer half percent, apart from flat background and lettering."""
+    lowest, highest = values.min(), values.max()
+    between = values[(values > lowest) & (values < highest)]
+    if len(between) < _FEW_PIXELS:
+        return float(lowest), float(highest)
+    low, high = np.quantile(between, [0.005, 0.995], method="nearest").tolist()
+    # The extremes count where they hold much of the picture, as the air around a patient may.
+    share_low, share_high = ((values == end).mean() for end in (lowest, highest))
+    return float(lowest) if share_low > 0.05 else low, float(highest) if share_high > 0.05 else high

@@ -54,6 +54,8 @@ def read_mask(path: Path, picture: Picture) -> Grey:
             np.asarray(image) if image.mode in _DEEP_MODES else np.asarray(_on_black(image).convert("RGB"))
         )
         strength = values.max(axis=2) if values.ndim == 3 else values
+        if _is_textured(strength):
+            raise BadPicture("it is named like a mask, but shows a scan")
         if not strength.any() and image.has_transparency_data:  # drawn in black on a clear sheet
             alpha = np.asarray(image.convert("RGBA"))[..., 3]
             strength = alpha if not alpha.all() else strength
@@ -63,6 +65,23 @@ def read_mask(path: Path, picture: Picture) -> Grey:
         if abs(mask.shape[1] * height / (mask.shape[0] * width) - 1) > 0.02:
             raise BadPicture(f"it is {image.width} x {image.height} and its image is {width} x {height}")
         return crop(resize(mask, width, height), picture.scan_region)
+
+
+def shows_a_scan(path: Path) -> bool:
+    """Whether a file has too many grey levels to be a mask. False if it cannot be read."""
+    try:
+        if _is_dicom(_head(path)):
+            return _is_textured(read_picture(path).frame)
+        image = _open_upright(path)
+        return _is_textured(np.asarray(image if image.mode in _DEEP_MODES else image.convert("L")))
+    except Exception:  # decoders raise every kind of error on damaged files
+        return False
+
+
+def _is_textured(values: np.ndarray) -> bool:
+    """A few levels cover nearly all of a mask, even one that was smoothed or saved as JPEG."""
+    counts = np.unique(values[::2, ::2], return_counts=True)[1]
+    return bool(np.sort(counts)[-8:].sum() < 0.75 * counts.sum())
 
 
 def looks_like_image(path: Path) -> bool:

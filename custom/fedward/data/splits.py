@@ -47,7 +47,15 @@ class Member:
     def marks(self) -> list[str]:
         """What it is known again by, surest first. Without a patient id, the path outlasts a new export."""
         patients = sorted(f"patient {fold(patient)}" for patient in self.patients)
-        return [_digest(f"{self.pixels} {patients}"), *map(_digest, patients or [f"path {self.path}"])]
+        return [
+            _digest(f"{self.pixels} {patients}"),
+            *(patient_marks(self.patients) or [_digest(f"path {self.path}")]),
+        ]
+
+
+def patient_marks(patients: Sequence[str]) -> list[str]:
+    """Stand-ins for patient ids, by which a site knows its patients again. They never leave it."""
+    return [_digest(name) for name in sorted(f"patient {fold(patient)}" for patient in patients)]
 
 
 class Seat(NamedTuple):

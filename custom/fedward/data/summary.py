@@ -15,7 +15,7 @@ _NAMED_FILES = 20
 _EXCLUSIONS = {
     NO_ROW: "for having no row in the label table. Add their rows.",
     NO_LABEL: "for having no label. Label them in the table, or move them into a class folder.",
-    CONFLICT: "because one picture has two labels. Correct the label, or remove the wrong copy.",
+    CONFLICT: "because one picture has two labels. Correct the label, or remove the wrong copy. If a table overrules the class folders, name its column with --label-column.",
     JOINED: (
         "because a new duplicate ties them to a patient in another split. "
         f"Between studies, delete {RECORD_FILE} to split all patients anew."
@@ -105,7 +105,12 @@ def _about_splits(used: Sequence[Entry], classes: Sequence[str], moved: int) -> 
     if moved:
         yield (
             f"Patient ids changed, so {_images(moved)} had to be split anew. "
-            "Do not test a model that was trained before this check: train it again."
+            "A study that is under way must be started again."
+        )
+    if len(present := {entry.label for entry in used}) == 1:
+        yield (
+            f"This site has only one class, {present.pop()!r}, so it can test a model but not train one. "
+            "Add images of the other classes, or map your own words to them under 'label_map' in site.yaml."
         )
     largest = max(Counter(entry.group for entry in used).values(), default=0)
     if largest > max(len(used) / 2, 1):

@@ -6,7 +6,38 @@ from functools import lru_cache
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\u200b\u2060\ufeff]")
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0")
-_NO_VALUE = {"", "-", "?", "n/a", "#n/a", "na", "nan", "none", "null", "unknown", "anon", "anonymous"}
+_NO_VALUE = {
+    *(
+        "",
+        "-",
+        "--",
+        "---",
+        "–",
+        "—",
+        "?",
+        "??",
+        "???",
+        "n/a",
+        "#n/a",
+        "#nv",
+        "na",
+        "nan",
+        "none",
+        "null",
+        "unknown",
+        "missing",
+    ),
+    *("anon", "anonymous", "anonymized", "anonymised"),
+}
+_LOST_IDS = {
+    r"[\W_]+|ditto|dito|dto|do|idem|same|s\.o|(same )?as above|see above": (
+        "That may mean another row's id. Write the id itself in each row, or 'unknown' where there is none."
+    ),
+    r"#[^\d]+|err:\d+": "That is a spreadsheet's error. Mend the formula, and save the table again.",
+    r"\d([.,]\d+)?e\+\d+|\d[.,]\d+e\d+": (
+        "A spreadsheet has rounded the id, so patients cannot be told apart. Export it again, with that column as text."
+    ),
+}
 
 
 def tidy(text: str) -> str:
@@ -27,10 +58,21 @@ def squeeze(name: str) -> str:
     return re.sub(r"[\W_]+", "", fold(name))
 
 
+def has_value(text: str) -> bool:
+    return fold(text) not in _NO_VALUE
+
+
 def patient_id(text: str) -> str:
     """The id as written, or '' for a placeholder, which would join strangers into one patient."""
-    folded = fold(text)
-    return "" if folded in _NO_VALUE or folded in ("anonymized", "anonymised") else tidy(text)
+    return tidy(text) if has_value(text) else ""
+
+
+def id_problem(cell: str) -> str | None:
+    """Why a table's cell stands for a patient id that it does not give, with the remedy."""
+    for pattern, problem in _LOST_IDS.items():
+        if has_value(cell) and re.fullmatch(pattern, fold(cell)):
+            return problem
+    return None
 
 
 def some(names: list[str], *, limit: int = 8) -> str:

@@ -81,6 +81,12 @@ class StudyController(Controller):
     def _run(self, abort_signal: Signal, fl_ctx: FLContext) -> None:
         settings, study = read_kit_settings(self._kit), load_study(str(self._study_file))
         self._publish(study=study)
+        if settings.format_version == 1:
+            raise StudyStopped(
+                "failed",
+                "The server's kit is from an earlier release. Its owner must stop it, run `fedward upgrade KIT`, "
+                "and start it again.",
+            )
         if study.evaluation.model:
             evaluation = study.evaluation.model_copy(
                 update={"model_folder": self._study_file.with_name(wire.MODEL_FOLDER)}

@@ -1,6 +1,7 @@
 """The executor at each site. It passes messages to the site's supervised worker, and never imports torch."""
 
 import gc
+import os
 import time
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 
 from fedward.core.errors import InputError
-from fedward.core.faults import Fault
+from fedward.core.faults import Fault, SiteFault
 from fedward.core.memory import keep_freed_memory, return_freed_memory
 from fedward.core.messages import failure, read_request
 from fedward.core.packing import pack, unpack
@@ -40,6 +41,9 @@ class SiteExecutor(Executor):
             self._supervisor = self._supervisor or _supervisor_for(fl_ctx)
         except InputError:
             return Shareable({wire.MESSAGE: pack(failure(Fault.NO_CONFIG))})
+        except SiteFault as error:
+            self.log_error(fl_ctx, f"This site {error.fault.explanation}", fire_event=False)
+            return Shareable({wire.MESSAGE: pack(failure(error.fault))})
         request, kept = shareable.pop(wire.MESSAGE), self._kept
         self._kept = {shareable[wire.KEEP]: request} if wire.KEEP in shareable else {}
         if wire.REUSE in shareable:
@@ -59,7 +63,12 @@ class SiteExecutor(Executor):
 
 
 def _supervisor_for(fl_ctx: FLContext) -> Supervisor:
-    kit = Path(fl_ctx.get_engine().get_workspace().get_root_dir()).absolute()
+    workspace = fl_ctx.get_engine().get_workspace()
+    kit, one_machine = Path(workspace.get_root_dir()).absolute(), wire.ONE_MACHINE in os.environ
     settings, name = read_kit_settings(kit), fl_ctx.get_identity_name()
-    folder = kit / settings.site_folders.get(name, "site")
-    return Supervisor(name, folder, turn_lock=settings.turn_lock and kit / settings.turn_lock)
+    # A stock POC that lets a job bring its own code has nothing left to guard.
+    ships_code = Path(workspace.get_app_custom_dir(fl_ctx.get_job_id())).is_dir()
+    if not (wire.GUARDED in os.environ or one_machine or ships_code):
+        raise SiteFault(Fault.KIT_OUTDATED)
+    lock = settings.turn_lock and kit / settings.turn_lock
+    return Supervisor(name, settings.site_folder(kit, name), turn_lock=lock, one_machine=one_machine)

@@ -17,6 +17,12 @@ from fedward.flare import wire
 
 CONTROLLER = "fedward.flare.controller.StudyController"
 EXECUTOR = "fedward.flare.executor.SiteExecutor"
+CLIENT_FILE, SERVER_FILE = "config_fed_client.json", "config_fed_server.json"
+# The only one that a hospital accepts.
+CLIENT_CONFIG = {
+    "format_version": 2,
+    "executors": [{"tasks": [wire.TASK], "executor": {"path": EXECUTOR, "args": {}}}],
+}
 
 
 def check_site_names(names: Sequence[str]) -> None:
@@ -48,22 +54,21 @@ def build_job(
     for app, targets in deploy_map.items():
         config = folder / app / "config"
         if targets in (["server"], ["@ALL"]):
-            write_json(config / "config_fed_server.json", _server_config(sites))
+            write_json(config / SERVER_FILE, _server_config(sites))
             write_text(
                 config / wire.STUDY_FILE, yaml.safe_dump(study.model_dump(mode="json"), sort_keys=False)
             )
             if source := study.evaluation.model_folder:
                 shutil.copytree(source, config / wire.MODEL_FOLDER, ignore=_not_the_model)
         if targets != ["server"]:
-            executor = {"tasks": [wire.TASK], "executor": {"path": EXECUTOR, "args": {}}}
-            write_json(config / "config_fed_client.json", {"format_version": 2, "executors": [executor]})
+            write_json(config / CLIENT_FILE, CLIENT_CONFIG)
         if ship_code:
             package, skip = Path(fedward.__file__).parent, shutil.ignore_patterns("__pycache__")
             shutil.copytree(package, folder / app / "custom" / "fedward", ignore=skip)
 
 
 def _not_the_model(folder: str, names: list[str]) -> set[str]:
-    return set(names) - {model_folder.CARD, model_folder.WEIGHTS, model_folder.POOL}
+    return set(names) - set(model_folder.FILES)
 
 
 def _server_config(sites: Sequence[str]) -> dict[str, Any]:

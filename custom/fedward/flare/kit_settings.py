@@ -15,7 +15,8 @@ FILE = Path("local") / "fedward.yaml"
 class KitSettings(Settings):
     """Relative paths start at the kit."""
 
-    format_version: Literal[1] = 1
+    # A kit of version 1 lacks the guard and the settings for slow links. `fedward upgrade` adds them.
+    format_version: Literal[1, 2] = 2
     # Server and admin: the consortium's sites. A job that names none is for all of them.
     sites: tuple[str, ...] = ()
     # Server: a folder for each study goes in here.
@@ -24,15 +25,21 @@ class KitSettings(Settings):
     study_folder: Path | None = None
     # Site: its folder, by site name. The default is `site`.
     site_folders: dict[str, Path] = Field(default_factory=dict)
-    # Site, when one person runs them all on one machine: a lock file by which they take turns.
-    # Their synthetic images then wait for no review.
+    # Site: a lock file by which sites that share a machine take turns.
     turn_lock: Path | None = None
 
+    def site_folder(self, kit: Path, name: str) -> Path:
+        return kit / self.site_folders.get(name, "site")
+
     def write(self, kit: Path) -> None:
-        content = {"format_version": 1, **self.model_dump(mode="json", exclude_defaults=True)}
+        content = self.model_dump(mode="json", exclude_defaults=True) | {"format_version": 2}
         write_text(kit / FILE, yaml.safe_dump(content, sort_keys=False))
 
 
 def read_kit_settings(kit: Path) -> KitSettings:
     path = kit / FILE
-    return validate(KitSettings, read_yaml(path), source=str(path)) if path.exists() else KitSettings()
+    return (
+        validate(KitSettings, read_yaml(path, text_keys=("sites", "site_folders")), source=str(path))
+        if path.exists()
+        else KitSettings()
+    )

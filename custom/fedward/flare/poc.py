@@ -15,6 +15,7 @@ from fedward.core.errors import FedwardError, InputError
 from fedward.core.progress import Progress, Report
 from fedward.core.storage import write_text
 from fedward.core.study import StudyConfig
+from fedward.flare import wire
 from fedward.flare.admin import Admin, Unreachable
 from fedward.flare.follow import jobs_by_site
 from fedward.flare.job import check_site_names
@@ -64,7 +65,9 @@ def start_poc(
         {"client": site_settings, "server": server_settings, "admin": KitSettings()}[role].write(kits / name)
     configure_kits(kits, roles)
     started = [
-        processes.start(["bash", kits / name / "startup" / "sub_start.sh", "--once"])
+        processes.start(
+            ["bash", kits / name / "startup" / "sub_start.sh", "--once"], **{wire.ONE_MACHINE: "1"}
+        )
         for name, role in roles.items()
         if role != "admin"
     ]

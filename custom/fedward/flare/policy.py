@@ -4,12 +4,22 @@ import json
 from pathlib import Path
 from typing import Any
 
+from fedward.core.errors import InputError
 from fedward.core.storage import write_json
 from fedward.flare.job import CONTROLLER, EXECUTOR
+from fedward.flare.storage import JOBS
 
 # Three missed heartbeats. FLARE's 600 s would stall a round for that long.
 HEARTBEAT_TIMEOUT = 30
 STORAGE = "fedward.flare.storage.KitStorage"
+GUARD = "fedward.flare.guard.SiteGuard"
+# FLARE sends 64 MB at a time and sends it again after 5 s, so on a slow link a backbone never arrives.
+STREAMING = {
+    "streaming_window_size": 4 << 20,
+    "streaming_ack_interval": 1 << 20,
+    "streaming_retry_wait": 60,
+    "streaming_retry_timeout": 600,
+}
 
 
 def authorization() -> dict[str, Any]:
@@ -27,32 +37,43 @@ def authorization() -> dict[str, Any]:
     return {"format_version": "1.0", "permissions": permissions}
 
 
-def harden_site(kit: Path) -> None:
-    resources = _stock_resources(kit)
+def protect(kit: Path, role: str) -> None:
+    """Put fedward's policy in a kit's `local/` folder. What its owner has added there stays."""
+    local = kit / "local"
+    write_json(local / "comm_config.json", _settings(local / "comm_config.json") | STREAMING)
+    if role == "admin":
+        return
+    resources = _settings(local / "resources.json")
+    components = {component["id"]: component for component in resources["components"]}
+    (_protect_server if role == "server" else _protect_site)(resources, components)
+    write_json(local / "resources.json", resources | {"components": list(components.values())})
+    if not (local / "authorization.json").exists():
+        write_json(local / "authorization.json", authorization())
+
+
+def _protect_site(resources: dict[str, Any], components: dict[str, Any]) -> None:
     resources["class_allow_list"] = [EXECUTOR]
     resources["allow_log_streaming"] = False
-    resources["components"] = [c for c in resources["components"] if c["id"] != "site_log_streamer"]
-    _write(kit, resources)
+    components.pop("site_log_streamer", None)
+    components["fedward_guard"] = {"id": "fedward_guard", "path": GUARD}
 
 
-def harden_server(kit: Path) -> None:
-    resources = _stock_resources(kit)
+def _protect_server(resources: dict[str, Any], components: dict[str, Any]) -> None:
     resources["class_allow_list"] = [CONTROLLER]
     resources["servers"][0]["heart_beat_timeout"] = HEARTBEAT_TIMEOUT
     # FLARE keeps both in the system's temporary folder.
     resources["snapshot_persistor"]["args"]["storage"] = {"path": STORAGE, "args": {"folder": "snapshots"}}
-    components = {component["id"]: component for component in resources["components"]}
-    components["job_manager"]["args"]["uri_root"] = "job-store/jobs"
+    components["job_manager"]["args"]["uri_root"] = JOBS
     components["job_store"]["path"] = STORAGE
-    del components["log_receiver"]
-    resources["components"] = list(components.values())
-    _write(kit, resources)
+    components.pop("log_receiver", None)
 
 
-def _stock_resources(kit: Path) -> dict[str, Any]:
-    return json.loads((kit / "local" / "resources.json.default").read_bytes())
-
-
-def _write(kit: Path, resources: dict[str, Any]) -> None:
-    write_json(kit / "local" / "resources.json", resources)
-    write_json(kit / "local" / "authorization.json", authorization())
+def _settings(path: Path) -> dict[str, Any]:
+    """The file that FLARE would read: the owner's, or else the stock one beside it."""
+    for file in (path, path.with_name(f"{path.name}.default")):
+        if file.exists():
+            try:
+                return json.loads(file.read_bytes())
+            except ValueError as error:
+                raise InputError(f"{file} is not valid JSON ({error}). Mend it, or remove it.") from None
+    return {}

@@ -18,7 +18,7 @@ from fedward.core.errors import InputError
 from fedward.core.settings import read_yaml
 from fedward.flare.job import check_site_names
 from fedward.flare.kit_settings import FILE, KitSettings, read_kit_settings
-from fedward.flare.policy import harden_server, harden_site
+from fedward.flare.policy import protect
 
 BUILDERS = [
     {"path": f"nvflare.lighter.impl.{name}"}
@@ -38,8 +38,15 @@ class Kit:
 
 def provision(project_file: Path, out: Path) -> list[Kit]:
     """Running it again adds new participants, and keeps every certificate, site folder and study."""
-    project = {"api_version": 3, "builders": BUILDERS, **read_yaml(project_file)}
+    project = {"api_version": 3, "builders": BUILDERS, **read_project(project_file)}
     roles = participants(project, project_file)
+    if not (out / AUTHORITY).exists() and (
+        held := [name for name in roles if (out / name / "startup").exists()]
+    ):
+        raise InputError(
+            f"{out / held[0]} is a kit whose keys would be replaced, since {out / AUTHORITY} is missing. "
+            "Put that folder back, or give another --out."
+        )
     built = _run_flare(project, project_file, out / AUTHORITY)
     for name in roles:
         shutil.copytree(built / name, out / name, dirs_exist_ok=True)
@@ -52,6 +59,10 @@ def provision(project_file: Path, out: Path) -> list[Kit]:
         if given.exists() and not placed.exists():
             shutil.copy(given, placed)
     return [Kit(name, role, out / name, expiry(out / name)) for name, role in roles.items()]
+
+
+def read_project(path: Path) -> dict[str, Any]:
+    return read_yaml(path, text_keys=("name", "participants.name", "participants.org"))
 
 
 def participants(project: dict[str, Any], source: Path) -> dict[str, str]:
@@ -74,14 +85,27 @@ def configure_kits(folder: Path, roles: dict[str, str]) -> None:
     sites = tuple(name for name, role in roles.items() if role == "client")
     for name, role in roles.items():
         kit = folder / name
-        if role == "client":
-            harden_site(kit)
-            if not (kit / FILE).exists():
-                KitSettings(site_folders={name: Path("site")}).write(kit)
-            continue
-        if role == "server":
-            harden_server(kit)
-        read_kit_settings(kit).model_copy(update={"sites": sites}).write(kit)
+        protect(kit, role)
+        settings = read_kit_settings(kit)
+        if role != "client":
+            settings = settings.model_copy(update={"sites": sites})
+        elif not (kit / FILE).exists():
+            settings = KitSettings(site_folders={name: Path("site")})
+        settings.write(kit)
+
+
+def upgrade_kit(kit: Path) -> list[Path]:
+    """Give a kit of an earlier release today's policy. It needs no key. Returns a hospital's site folders."""
+    roles = [
+        role for role in ("client", "server", "admin") if (kit / "startup" / f"fed_{role}.json").is_file()
+    ]
+    if not roles or not (kit / FILE).is_file():
+        raise InputError(f"{kit} is not a kit from `fedward provision`. Give the folder that holds {FILE}.")
+    settings = read_kit_settings(kit)
+    protect(kit, roles[0])
+    settings.write(kit)
+    folders = [kit / folder for folder in settings.site_folders.values()] or [kit / "site"]
+    return folders if roles[0] == "client" else []
 
 
 def expiry(kit: Path) -> datetime:

@@ -28,7 +28,9 @@ def run_in_simulator(study: StudyConfig, sites: Mapping[str, Path], out: Path, r
         # The simulator hands this one `local` folder to the server and to every site.
         KitSettings(study_folder=out, site_folders=dict(sites), turn_lock=scratch / "turn").write(workspace)
         write_json(workspace / "local" / "resources.json", {"class_allow_list": [CONTROLLER, EXECUTOR]})
-        simulator = processes.start([sys.executable, "-P", "-m", __name__, job, workspace, ",".join(sites)])
+        simulator = processes.start(
+            [sys.executable, "-P", "-m", __name__, job, workspace, ",".join(sites)], **{wire.ONE_MACHINE: "1"}
+        )
         status_file = workspace / "server" / "simulate_job" / wire.RESULT_FOLDER / wire.STATUS_FILE
         status = _follow(psutil.Process(simulator.pid), status_file, len(sites), report)
     if status.outcome is None:

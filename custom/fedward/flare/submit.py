@@ -12,9 +12,9 @@ from pathlib import Path
 from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session
 
-from fedward.core.errors import FedwardError
+from fedward.core.errors import Damaged, FedwardError
 from fedward.core.progress import CHECKING, TRAINING, Progress, Report, StudyStopped
-from fedward.core.run_folder import read_results
+from fedward.core.run_folder import read_results, require_own_outputs
 from fedward.core.storage import atomic_path
 from fedward.core.study import StudyConfig
 from fedward.flare import wire
@@ -42,7 +42,8 @@ class Submission:
 
     def run(self) -> None:
         """Leave the results in `out`, or raise the study's own error."""
-        if (self.out / "results.json").exists():
+        require_own_outputs(self.out)
+        with suppress(Damaged):  # the download replaces it
             earlier = read_results(self.out)
             if earlier["rounds_completed"]:
                 self.study.refuse(self.study.differences(StudyConfig.model_validate(earlier["study"])))

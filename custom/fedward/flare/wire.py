@@ -19,6 +19,9 @@ MODEL_FOLDER = "model"  # beside it, in an evaluation job
 # In the server's job folder, which `download_job` fetches.
 RESULT_FOLDER = "fedward"
 STATUS_FILE = "status.json"
+# Variables in a site's environment. The guard sets the first, and `fedward run` and `fedward poc up` the second,
+# which says that whoever runs the study holds the site's data too.
+GUARDED, ONE_MACHINE = "FEDWARD_GUARDED", "FEDWARD_ONE_MACHINE"
 
 
 class JobStatus(Settings):

@@ -21,8 +21,9 @@ OVERLAY_SIDE = 768
 def predict_to_table(
     model: Model, paths: Sequence[Path], out: Path, *, saliency: Path | None, report: Report
 ) -> Counter[str]:
-    """Returns how many images were `predicted`, `unfamiliar` and `unreadable`."""
-    files = list(dict.fromkeys(file for path in paths for file in images_under(path)))
+    """Returns how many images were `predicted`, `unfamiliar` and `unreadable`, and how many were `masks`."""
+    found = [images_under(path) for path in paths]
+    files = list(dict.fromkeys(file for images, _ in found for file in images))
     if not files:
         raise InputError(f"{paths[0]} holds no PNG, JPEG, BMP, TIFF or DICOM image. Check the path.")
     # One folder's images are named as in a site's cohort.csv.
@@ -37,7 +38,7 @@ def predict_to_table(
         *(f"probability {name}" for name in by_class),
     ]
     rows: list[list[Cell]] = [[*header, *["saliency"] * bool(saliency)]]
-    counts: Counter[str] = Counter()
+    counts = Counter(masks=len({file for _, masks in found for file in masks} - set(files)))
     stems: Counter[str] = Counter()
     for one in model.predict_files(files):
         unfamiliar = {True: "yes", False: "no", None: ""}[one.unfamiliar]

@@ -14,7 +14,7 @@ import torch
 
 from fedward import __version__
 from fedward.core.errors import FedwardError, InputError
-from fedward.core.storage import atomic_path, write_json, write_text
+from fedward.core.storage import atomic_path, has_mark, write_json, write_text
 from fedward.data.reader import network_input, read_image
 from fedward.inference.model import Model
 from fedward.inference.network import Network
@@ -34,6 +34,10 @@ def export_onnx(model: Model, out: Path) -> None:
 
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"Give --out a file name that ends in .onnx, not {out}.")
+    if out.exists() and not has_mark(out, WARNING.encode()):
+        raise InputError(
+            f"{out} is not an earlier export, and would be replaced. Give another file with --out."
+        )
     network, free = model.network.cpu(), torch.export.Dim.DYNAMIC
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

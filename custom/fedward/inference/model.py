@@ -17,6 +17,7 @@ from fedward.core.errors import InputError
 from fedward.core.model_folder import ModelCard
 from fedward.data.decoding import read_files
 from fedward.data.masks import pair_masks
+from fedward.data.reader import shows_a_scan
 from fedward.data.scan import list_images
 from fedward.inference.network import Network
 from fedward.metrics.features import is_unfamiliar
@@ -61,7 +62,7 @@ class Model:
 
     def predict(self, *paths: Location) -> Iterator[Prediction]:
         """One for each file, and for each image under each folder but its masks."""
-        return self.predict_files([file for path in paths for file in images_under(Path(path))])
+        return self.predict_files([file for path in paths for file in images_under(Path(path))[0]])
 
     def predict_files(self, files: Iterable[Path]) -> Iterator[Prediction]:
         files = list(files)
@@ -80,7 +81,7 @@ class Model:
             found, features, embedded = self.network.look_at(levels[:, None].to(classifier.mean))
         probabilities, evidence = found.cpu().numpy(), classifier.evidence(features).cpu().numpy()
         side, familiar = round(evidence.shape[1] ** 0.5), self.card.familiar
-        flags = is_unfamiliar(embedded.cpu().numpy(), familiar) if familiar else None
+        flags = is_unfamiliar(embedded.cpu().numpy(), familiar, self.card.reference) if familiar else None
         for at, label in enumerate(predicted(probabilities, self.threshold)):
             yield Prediction(
                 path=readable[at][0],
@@ -116,7 +117,10 @@ def load_translator(card: ModelCard, site_dir: Path | None) -> nn.Module:
     return stored.network(card.study.harmonisation)
 
 
-def images_under(path: Path) -> list[Path]:
+def images_under(path: Path) -> tuple[list[Path], list[Path]]:
+    """The files to classify, and the masks beside them. A file that shows a scan is no mask, whatever its name."""
     images = list_images(path)
-    masks = pair_masks(images)
-    return [file for name, file in images.items() if not masks.get(name)]
+    masks = {name for name, image in pair_masks(images).items() if image and not shows_a_scan(images[name])}
+    return [file for name, file in images.items() if name not in masks], [
+        images[name] for name in sorted(masks)
+    ]

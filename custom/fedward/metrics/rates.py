@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fedward.core.figures import Bin, Rates
+from fedward.core.figures import Bin, CalibrationScores, Rates
 from fedward.metrics import bootstrap
 from fedward.metrics.auc import Labels, auc, weighted_auc
-from fedward.metrics.bins import binned
+from fedward.metrics.bins import binned, log_odds
+from fedward.metrics.intervals import auc_interval, effective_size
 
 
 def predicted(probabilities: NDArray[np.float64], threshold: float) -> Labels:
@@ -36,12 +37,13 @@ class Predictions:
         )
 
     def per_patient(self) -> "Predictions":
-        """Each patient's mean probabilities, against the last class that any of their images has."""
-        names, patient, counts = np.unique(self.groups, return_inverse=True, return_counts=True)
-        labels, means = np.zeros(len(names), np.int64), np.zeros((len(names), self.probabilities.shape[1]))
+        """The last class that any of a patient's images has, against the most suspicious of their scores."""
+        names, patient = np.unique(self.groups, return_inverse=True)
+        labels, worst = np.zeros(len(names), np.int64), np.zeros((len(names), self.probabilities.shape[1]))
         np.maximum.at(labels, patient, self.labels)
-        np.add.at(means, patient, self.probabilities)
-        return replace(self, labels=labels, probabilities=means / counts[:, None], groups=names)
+        # For each class, the highest probability that an image has that class or a later one.
+        np.maximum.at(worst, patient, self.probabilities[:, ::-1].cumsum(axis=1)[:, ::-1])
+        return replace(self, labels=labels, probabilities=-np.diff(worst, axis=1, append=0), groups=names)
 
     def patients(self, which: NDArray[np.bool_] | slice = slice(None)) -> int:
         return len(np.unique(self.groups[which]))
@@ -82,12 +84,27 @@ class Predictions:
             zip(("auc", "accuracy"), bootstrap.resample(statistics, self.groups, seed=self.seed), strict=True)
         )
 
-    def bins(self, *, min_cell: int) -> tuple[Bin, ...]:
-        """None if a class is so small that its counts would place single patients."""
-        if self.probabilities.shape[1] != 2 or self._smallest_class < self.min_patients:
+    def class_bins(self, label: int, *, min_cell: int = 1) -> tuple[Bin, ...]:
+        own, fewest = self.labels == label, max(min_cell, self.min_patients)
+        if self.probabilities.shape[1] != 2:
             return ()
-        fewest = max(min_cell, self.min_patients)
-        return tuple(binned(self.labels, self.probabilities[:, 1], self.groups, min_patients=fewest))
+        return tuple(
+            binned(label, log_odds(self.probabilities[own, 1]), self.groups[own], min_patients=fewest)
+        )
+
+    def bins(self, *, min_cell: int) -> tuple[Bin, ...]:
+        """Of both classes, or of neither if one has too few patients."""
+        negatives, positives = (self.class_bins(label, min_cell=min_cell) for label in (0, 1))
+        return negatives + positives if negatives and positives else ()
+
+    def calibration_scores(self) -> CalibrationScores:
+        negatives, positives = (self.class_bins(label) for label in (0, 1))
+        own, cases = self.labels == 1, 0.0
+        if positives:  # rounded, because it depends on the scores
+            cases = round(
+                min(effective_size(self.probabilities[own, 1], self.groups[own]), self.patients(own))
+            )
+        return CalibrationScores(bins=negatives + positives, cases=cases)
 
     def rates(self) -> Rates:
         said, classes = predicted(self.probabilities, self.threshold), self.probabilities.shape[1]
@@ -104,7 +121,9 @@ class Predictions:
         errors = (self.probabilities - np.eye(classes)[self.labels]) ** 2
         return Rates(
             auc=self.auc,
-            auc_interval=bootstrap.interval(self.resamples["auc"]) if self.resamples else None,
+            auc_interval=None
+            if self.auc is None
+            else auc_interval(self.labels, self.probabilities, self.groups),
             accuracy=right.mean(),
             brier=errors.sum(axis=1).mean() / (2 if classes == 2 else 1),
             images=len(self.labels),

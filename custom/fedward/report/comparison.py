@@ -9,10 +9,11 @@ from tabulate import tabulate
 from fedward import __version__
 from fedward.core.comparison import ARM_TITLES, PLAN, Plan
 from fedward.core.pages import write_page
-from fedward.core.run_folder import FORMAT_VERSION, REPORT, RESULTS, read_results
+from fedward.core.run_folder import FORMAT_VERSION, REPORT, RESULTS
 from fedward.core.storage import read_json, write_json, write_text
 from fedward.core.tables import Cell, write_csv
 from fedward.report import estimates, plots
+from fedward.report.results import load_results
 from fedward.report.run import describe_run, study_file
 
 TABLES = "tables"
@@ -31,13 +32,13 @@ def write_comparison(folder: Path) -> Path:
         scores = {name: estimates.read_scores(folder, (c for c in cells if c.arm == name)) for name in names}
         arms += [{"arm": name, "labels": labels, **estimates.summarise(scores[name])} for name in names]
         for name, reference in _pairs(names, main):
-            summary = estimates.summarise(estimates.differences(scores[name], scores[reference]), signed=True)
+            summary = estimates.summarise(scores[name], scores[reference])
             changes.append({"arm": name, "reference": reference, "labels": labels, **summary})
     shown = next(cell for cell in reversed(plan.cells) if cell.arm == main)
     notes = [
         f"{cell.folder}: {note}"
         for cell in plan.cells
-        for note in read_results(folder / cell.folder)["notes"]
+        for note in load_results(folder / cell.folder)["notes"]
     ]
     run = describe_run(folder / shown.folder)
     results = {
@@ -96,8 +97,7 @@ def spelled(estimate: Row | None, signed: bool = False) -> str:
     value, low, high = (
         f"{round(x, 3) + 0:{'+' * signed}.3f}" for x in (estimate["value"], *estimate["interval"])
     )
-    perfect = not signed and estimate["interval"][0] == estimate["interval"][1]
-    return f"{value} (interval unknown)" if perfect else f"{value} ({low} to {high})"
+    return f"{value} ({low} to {high})"
 
 
 def _grid(

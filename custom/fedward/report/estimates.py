@@ -1,7 +1,7 @@
 """A comparison's figures: each arm over its folds and seeds, and the paired differences between arms."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,83 +12,116 @@ from numpy.typing import NDArray
 from fedward.core import packing
 from fedward.core.comparison import Cell
 from fedward.core.errors import InputError
-from fedward.core.run_folder import RESAMPLES, read_results
-from fedward.metrics.bootstrap import interval
+from fedward.core.run_folder import RESAMPLES
+from fedward.metrics import intervals
+from fedward.metrics.intervals import Estimate
+from fedward.report.results import load_results
+
+# Between two models' errors, where one makes none and the resamples cannot tell.
+UNKNOWN_CORRELATION = 0.5
 
 
 @dataclass(frozen=True)
 class Score:
-    """One site's test in one run. Each array holds the figure, then its resamples."""
+    """One site's test in one run."""
 
-    auc: NDArray[np.float64]
-    accuracy: NDArray[np.float64]
+    auc: Estimate
+    accuracy: float
+    resamples: packing.Arrays  # of both
     images: int
+    patients: int
 
 
 # By site, then by fold and seed.
 Scores = dict[str, dict[tuple[int, int], Score]]
+Figure = tuple[Estimate, NDArray[np.float64]]  # with its resamples
 
 
 def read_scores(folder: Path, cells: Iterable[Cell]) -> Scores:
     """A test whose AUC is undefined or withheld is left out."""
     scores: Scores = defaultdict(dict)
     for cell in cells:
-        sites, stored = (
-            read_results(folder / cell.folder)["test"]["sites"],
-            packing.load(folder / cell.folder / RESAMPLES, packing.Stored),
-        )
-        if stored is None:
-            raise InputError(f"{folder / cell.folder} is damaged. Remove it, and run the comparison again.")
+        sites = load_results(folder / cell.folder)["test"]["sites"]
+        if (stored := packing.load(folder / cell.folder / RESAMPLES, packing.Stored)) is None:
+            raise InputError(f"{folder / cell.folder} is damaged. Run the comparison again, which mends it.")
         for site in cell.scored:
             if (figures := sites[site])["auc"] is not None:
                 scores[site][cell.fold, cell.seed] = Score(
-                    np.append(figures["auc"], stored.arrays[f"{site}/auc"]),
-                    np.append(figures["accuracy_at_half"], stored.arrays[f"{site}/accuracy"]),
+                    Estimate(figures["auc"], *figures["auc_interval"]),
+                    figures["accuracy_at_half"],
+                    packing.under_prefix(site, stored.arrays),
                     figures["images"],
+                    figures["patients"],
                 )
     return dict(scores)
 
 
-def differences(arm: Scores, reference: Scores) -> Scores:
-    """Both were scored on the same draws of the same patients, so most of the noise cancels."""
-    paired = {
-        site: {
-            run: Score(one.auc - other.auc, one.accuracy - other.accuracy, one.images)
-            for run, one in runs.items()
-            if (other := reference.get(site, {}).get(run))
+def summarise(arm: Scores, reference: Scores | None = None) -> dict[str, Any]:
+    """An arm's figures, or its differences from a `reference` on the tests that both have."""
+    if reference is not None:
+        arm = {
+            site: {run: own[run] for run in own if run in reference.get(site, {})}
+            for site, own in arm.items()
         }
-        for site, runs in arm.items()
-    }
-    return {site: runs for site, runs in paired.items() if runs}
-
-
-def summarise(scores: Scores, *, signed: bool = False) -> dict[str, Any]:
-    """Folds hold different patients and draw apart; seeds share their draws. So a plain mean of resamples is right."""
+        arm = {site: runs for site, runs in arm.items() if runs}
+        reference = {site: {run: reference[site][run] for run in runs} for site, runs in arm.items()}
 
     def estimate(
-        parts: Sequence[NDArray[np.float64]], weights: Sequence[int] | None = None
+        figure: Callable[[Sequence[dict[tuple[int, int], Score]]], Figure], sites: Sequence[str]
     ) -> dict[str, Any]:
-        if not parts:
+        if not sites:
             return {"value": None, "interval": None}
-        mean = np.average(parts, axis=0, weights=weights)
-        return {"value": float(mean[0]), "interval": interval(mean[1:], low=-1 if signed else 0)}
+        found, resamples = figure([arm[site] for site in sites])
+        if reference is not None:
+            other, paired = figure([reference[site] for site in sites])
+            correlation = intervals.correlations(np.array([resamples, paired]), unknown=UNKNOWN_CORRELATION)[
+                0, 1
+            ]
+            difference = intervals.auc_difference if figure is _auc else intervals.share_difference
+            found = difference(found, other, round(correlation, 9))
+        return {"value": found.value, "interval": (found.low, found.high)}
 
-    def accuracy(tests: Sequence[Score]) -> dict[str, Any]:
-        return estimate([test.accuracy for test in tests], [test.images for test in tests])
+    def mean_auc_of(scores: Scores, run: tuple[int, int]) -> float:
+        return float(np.mean([runs[run].auc.value for runs in scores.values() if run in runs]))
 
-    by_site = {site: list(runs.values()) for site, runs in sorted(scores.items())}
-    by_run: dict[tuple[int, int], list[float]] = defaultdict(list)
-    for runs in scores.values():
-        for run, test in runs.items():
-            by_run[run].append(test.auc[0])
+    sites = sorted(arm)
     return {
         "sites": {
-            site: {"auc": estimate([test.auc for test in tests]), "accuracy": accuracy(tests)}
-            for site, tests in by_site.items()
+            site: {"auc": estimate(_auc, [site]), "accuracy": estimate(_accuracy, [site])} for site in sites
         },
-        "auc": estimate([np.mean([test.auc for test in tests], axis=0) for tests in by_site.values()]),
-        "accuracy": accuracy([test for tests in by_site.values() for test in tests]),
+        "auc": estimate(_auc, sites),
+        "accuracy": estimate(_accuracy, sites),
         "mean_auc_by_run": {
-            f"fold {fold}, seed {seed}": float(np.mean(v)) for (fold, seed), v in sorted(by_run.items())
+            f"fold {run[0]}, seed {run[1]}": mean_auc_of(arm, run)
+            - (mean_auc_of(reference, run) if reference else 0)
+            for run in sorted({run for runs in arm.values() for run in runs})
         },
     }
+
+
+def _folds(runs: dict[tuple[int, int], Score]) -> list[list[Score]]:
+    """Folds test different patients. A fold's seeds test the same ones."""
+    return [[runs[run] for run in runs if run[0] == fold] for fold in sorted({fold for fold, _ in runs})]
+
+
+def _auc(sites: Sequence[dict[tuple[int, int], Score]]) -> Figure:
+    """The mean over the sites of each one's mean over its folds."""
+    parts, weights, resamples = [], [], []
+    for folds in map(_folds, sites):
+        for seeds in folds:
+            parts.append(Estimate(*np.mean([test.auc for test in seeds], axis=0).tolist()))
+            resamples.append(np.mean([test.resamples["auc"] for test in seeds], axis=0))
+            weights.append(1 / len(folds))
+    return intervals.mean_auc(parts, weights=weights), np.average(resamples, axis=0, weights=weights)
+
+
+def _accuracy(sites: Sequence[dict[tuple[int, int], Score]]) -> Figure:
+    """Over all their images."""
+    folds = [seeds for runs in sites for seeds in _folds(runs)]
+    images, patients = [seeds[0].images for seeds in folds], sum(seeds[0].patients for seeds in folds)
+    share = float(np.average([np.mean([it.accuracy for it in seeds]) for seeds in folds], weights=images))
+    drawn = [np.mean([it.resamples["accuracy"] for it in seeds], axis=0) for seeds in folds]
+    resamples = np.average(drawn, axis=0, weights=images)
+    # The number of independent images that would vary as much.
+    size = min(share * (1 - share) / resamples.var(), sum(images)) if np.ptp(resamples) else patients
+    return intervals.share_estimate(share, size), resamples

@@ -7,10 +7,12 @@ import yaml
 
 from fedward.core.comparison import PLAN
 from fedward.core.errors import InputError
+from fedward.core.figures import Decision
 from fedward.core.pages import data_url, write_page
-from fedward.core.run_folder import LOOKS, REPORT, RESULTS, SAMPLES, read_results
+from fedward.core.run_folder import COMPARED, LOOKS, REPORT, RESULTS, SAMPLES
 from fedward.core.storage import read_json
-from fedward.report import plots
+from fedward.report import claims, plots
+from fedward.report.results import load_results
 
 
 def write_report(folder: Path) -> Path:
@@ -24,14 +26,21 @@ def describe_run(folder: Path) -> dict[str, Any]:
         raise InputError(
             f"{folder} holds no {RESULTS} or {PLAN}. Give the --out folder of a finished run or comparison."
         )
-    results = read_results(folder)
+    results = load_results(folder)
     if results["status"] != "completed":
         raise InputError(
             f"The study in {folder} is not finished ({results['status']}). Run it again to resume."
         )
+    decision = Decision.model_validate(results["decision"])
     looks = read_json(folder / LOOKS, format_version=1) if (folder / LOOKS).exists() else None
     return {
         **results,
+        "tested_on": claims.tested_on(results["test"]["sites"]),
+        "independence": claims.independence(results, compared=(folder / COMPARED).exists()),
+        "caution": decision.caution(
+            results["study"]["classes"], results["study"]["evaluation"]["sensitivity"]
+        ),
+        "calibrated": decision.is_calibrated,
         "test_plots": plots.test_plots(results["test"]["sites"]),
         "training_plots": plots.training_plots(results["rounds"], results["best_round"]),
         "looks": looks,

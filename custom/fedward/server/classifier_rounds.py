@@ -46,7 +46,7 @@ class ClassifierRounds:
             )
         trained, missed = {site: update.loss for site, update in updates.given.items()}, updates.missed
         privacy = {
-            s: Spent(epsilon=u.epsilon, delta=u.delta)
+            s: Spent(epsilon=u.epsilon, delta=u.delta, uncovered=u.uncovered)
             for s, u in updates.given.items()
             if u.epsilon is not None and u.delta
         }

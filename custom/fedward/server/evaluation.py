@@ -1,6 +1,6 @@
 """Fix a model's calibration and threshold on validation data, then test it, from the sites' counts alone."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,11 @@ import numpy as np
 
 from fedward.core.figures import RESAMPLES, Decision, Familiar
 from fedward.core.messages import Calibrate, Calibration, Evaluate, Figures
+from fedward.core.model_folder import ModelCard
 from fedward.core.packing import Arrays, with_prefix
-from fedward.metrics import bins, bootstrap
+from fedward.metrics import bins
+from fedward.metrics.intervals import Estimate, mean_auc
+from fedward.metrics.threshold import decide
 from fedward.server.roster import Answers, Roster
 from fedward.server.state import mean_of
 
@@ -21,39 +24,49 @@ class Evaluation:
     look: str | None
     weights: Arrays
 
-    def calibrate(self, *, width: int) -> tuple[Decision, tuple[Familiar, ...]]:
+    def calibrate(self, reference: tuple[float, ...]) -> tuple[Decision, tuple[Familiar, ...], list[str]]:
+        """Also returns a note for each site that had no part in it."""
         study = self.roster.study
-
-        def vet(site: str, answer: Calibration) -> str | None:
-            return (
-                "sent malformed figures."
-                if answer.familiar and len(answer.familiar.centre) != width
-                else None
-            )
-
-        request = Calibrate(study=study, frozen=self.frozen, look=self.look, arrays=self.weights)
-        answers = self.roster.ask(request, Calibration, vet=vet)
-        answers.require(self.roster.quorum, "Calibration")
-        counts = [one for answer in answers.given.values() for one in answer.bins]
-        familiar = tuple(answer.familiar for answer in answers.given.values() if answer.familiar)
-        return bins.decide(counts, sensitivity=study.evaluation.sensitivity), familiar
-
-    def test(self, decision: Decision, *, trained_on: Mapping[str, str]) -> Answers[Figures]:
-        """`trained_on` has the cohort of each site that the model has learned from."""
-        roster, study = self.roster, self.roster.study
-        unseen = tuple(
-            site
-            for site in roster.testers
-            if site not in trained_on and roster.members[site].cohort not in trained_on.values()
+        request = Calibrate(
+            study=study, frozen=self.frozen, look=self.look, reference=reference, arrays=self.weights
         )
-        if study.evaluation.images == "test" or study.harmonised:  # a translator has seen the other splits
-            unseen = ()
+        answers = self.roster.ask(request, Calibration)
+        answers.require(self.roster.quorum, "Calibration")
+        familiar = tuple(Familiar(**dict(it.distances)) for it in answers.given.values() if it.distances)
+        if len(study.classes) > 2:
+            return Decision(), familiar, []
+        decision = decide(
+            [it.scores for it in answers.given.values()], sensitivity=study.evaluation.sensitivity
+        )
+        notes = [
+            f"{site} had no part in calibration or the threshold: it {why}"
+            for site, why in answers.missed.items()
+        ]
+        for site, answer in answers.given.items():
+            if not answer.scores.has_both_classes:
+                lost = (
+                    "calibration"
+                    if answer.scores.cases
+                    else "calibration, and does not count towards the threshold's sensitivity"
+                )
+                notes.append(
+                    f"{site} has too few validation patients of a class to release their scores. It had no part in {lost}."
+                )
+        if not decision.is_calibrated:
+            notes.append(
+                "The probabilities are not calibrated, since no site has enough validation patients of both classes."
+            )
+        return decision, familiar, notes
+
+    def test(self, card: ModelCard) -> Answers[Figures]:
+        roster = self.roster
         request = Evaluate(
-            study=study,
+            study=roster.study,
             frozen=self.frozen,
             look=self.look,
-            decision=decision,
-            unseen=unseen,
+            decision=card.decision,
+            trained_on=card.cohorts,
+            trained_in=card.study.name,
             arrays=self.weights,
         )
         answers = roster.ask(request, Figures, vet=_vet_figures, sites=roster.testers)
@@ -78,12 +91,14 @@ def resamples_of(test: Answers[Figures]) -> Arrays:
 
 def summarise(test: Answers[Figures]) -> dict[str, Any]:
     sites = {site: answer.figures for site, answer in test.given.items()}
-    resampled = [answer.arrays["auc"] for answer in test.given.values() if answer.arrays]
+    aucs = [
+        Estimate(it.auc, *it.auc_interval) for it in sites.values() if it.auc is not None and it.auc_interval
+    ]
     counts = [one for figures in sites.values() for one in figures.bins]
     images = [figures.images for figures in sites.values()]
     return {
         "mean_auc": mean_of([figures.auc for figures in sites.values()]),
-        "mean_auc_interval": bootstrap.interval(np.mean(resampled, axis=0)) if resampled else None,
+        "mean_auc_interval": mean_auc(aucs)[1:] if aucs else None,
         "overall": {
             "auc": bins.auc_of(counts) if all(figures.bins for figures in sites.values()) else None,
             **{

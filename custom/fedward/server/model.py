@@ -2,19 +2,22 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from fedward.core.array_cache import ArrayCache
 from fedward.core.errors import FedwardError, InputError
+from fedward.core.figures import Decision
 from fedward.core.imageset import ImageSet
 from fedward.core.packing import Arrays, Stored, digest
 from fedward.core.progress import StudyStopped
 from fedward.core.schedule import server_rates
 from fedward.core.seeds import derive_seed
 from fedward.core.study import NetworkConfig, StudyConfig
+from fedward.metrics.features import reference_images
 from fedward.nets.classifier import Classifier
 from fedward.server.vetting import weights_problem
-from fedward.training.classifier import server_batches, train
+from fedward.training.classifier import predict_as_delivered, server_batches, train
 from fedward.training.device import best_device
 from fedward.training.examples import Examples
 
@@ -64,6 +67,16 @@ class ServerModel:
     @property
     def has_pool(self) -> bool:
         return self._pool is not None
+
+    def reference(self, weights: Arrays) -> tuple[float, ...]:
+        """The point in feature space that sites measure their images from."""
+        self.network.load(weights)
+        images = reference_images(self.study.network.image_size)
+        examples = Examples(
+            ImageSet.synthetic({"images": images, "labels": np.zeros(len(images))}), self.network
+        )
+        embeddings = predict_as_delivered(self.network, examples, Decision())[1]
+        return tuple(embeddings.mean(axis=0).astype(float).round(4).tolist())
 
     def synthetic_step(self, weights: Arrays, round_index: int, image_count: int) -> tuple[Arrays, int]:
         """The weights after training on so many pool images, and the number of optimiser steps taken."""

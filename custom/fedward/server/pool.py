@@ -27,6 +27,7 @@ class Pool(Stored):
     sites: dict[str, Share] = {}  # noqa: RUF012 (pydantic copies it)
     target: str | None = None
     complexity: dict[str, float | None] = {}  # noqa: RUF012
+    held_out: bool = False  # a folder's generator is known to have seen no test patient
 
     @property
     def size(self) -> int:

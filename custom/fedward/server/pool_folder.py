@@ -1,5 +1,6 @@
 """A pool of synthetic images that the server holds as files."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,21 @@ def read_pool_folder(folder: Path, study: StudyConfig) -> Arrays:
         raise InputError(f"synthetic.folder: {folder} holds over {MAX_FOLDER_IMAGES} images. Use fewer.")
     images = np.stack([_read_sample(path, study.network.image_size) for path, _ in files])
     return {"images": images, "labels": np.array([label for _, label in files], dtype=np.int64)}
+
+
+def spares_test_patients(folder: Path, study: StudyConfig, cohorts: Mapping[str, str]) -> bool:
+    """Whether the pool is known to come from the training sites' own splits. Raises if it is known not to."""
+    path = folder / SPLIT_FILE
+    made_from = read_json(path, format_version=1).get("cohorts", {}) if path.exists() else {}
+    for site, cohort in made_from.items():
+        if site in cohorts and (cohort != cohorts[site] or not study.trains_at(site)):
+            raise InputError(
+                f"synthetic.folder: this pool's generator learned from images that {site} may now test on. "
+                "Generate a pool from the training sites as they are now."
+            )
+    return bool(made_from) and set(made_from.values()) <= {
+        cohorts[site] for site in cohorts if study.trains_at(site)
+    }
 
 
 def _read_sample(path: Path, size: int) -> np.ndarray:

@@ -43,7 +43,16 @@ def completed_results(
         **_common(study, history, "completed"),
         "best_round": card.round,
         "weights_digest": card.weights_digest,
-        "notes": [*notes, *_notes(study, pool, translations)],
+        "notes": [
+            *filter(None, [card.caution]),
+            *notes,
+            *(
+                f"{site}'s ε does not cover all that it has released: some weights or images left without differential privacy."
+                for site, cost in spent.items()
+                if cost["uncovered"]
+            ),
+            *_notes(study, pool, translations),
+        ],
         "validation": {"mean_auc": history[card.round - 1].mean_auc if history else None},
         "decision": card.decision.model_dump(),
         "test": test,
@@ -79,6 +88,8 @@ def completed_results(
 
 def _notes(study: StudyConfig, pool: Pool, translations: Mapping[str, Translation]) -> list[str]:
     notes = why_withheld(pool, study)
+    if study.synthetic.source == "folder" and not pool.held_out:
+        notes.append("The pool came from a folder. Whether its generator saw any test patient is unchecked.")
     if pool.sites and not pool.size:
         notes.append("The pool lacked a class, so the study went on without synthetic images.")
     return notes + [

@@ -9,7 +9,19 @@ from typing import Generic, Literal, TypeVar
 from fedward import __version__
 from fedward.core.errors import InputError
 from fedward.core.faults import Fault
-from fedward.core.messages import Answer, Check, Failure, Federation, Reply, Request, Status, Store
+from fedward.core.limits import MAX_MESSAGE_BYTES, too_large
+from fedward.core.messages import (
+    Answer,
+    Check,
+    Failure,
+    Federation,
+    Harmonise,
+    Reply,
+    Request,
+    Status,
+    Store,
+    failure,
+)
 from fedward.core.packing import Arrays, digest
 from fedward.core.progress import StudyStopped
 from fedward.core.settings import Settings
@@ -130,6 +142,9 @@ class Roster:
         )
         found = {site: Member.of(status) for site, status in self.checked.given.items()}
         self._holders: dict[str, set[str]] = {}
+        self._setup: dict[
+            str, tuple[Request, float]
+        ] = {}  # with its deadline, by the digest that names its result
         self.enrolment = earlier or Enrolment(study=study, members=found)
         self.members = self.enrolment.members
         if earlier is None:
@@ -164,23 +179,40 @@ class Roster:
 
         def vet_all(site: str, answer: A) -> str | None:
             if answer.cohort != self.members[site].cohort:
-                return "changed its cohort during the study. Restore its data, or start a new study."
+                return Fault.COHORT_CHANGED.explanation
             return vet(site, answer)
 
+        if sum(array.nbytes for array in request.arrays.values()) > MAX_MESSAGE_BYTES:
+            raise InputError(too_large("The network or the pool"))
+        deadline = deadline or self.study.federation.deadline
         replies = self.federation.ask(
-            request,
-            sites=self.trainers if sites is None else sites,
-            deadline=deadline or self.study.federation.deadline,
+            request, sites=self.trainers if sites is None else sites, deadline=deadline
         )
+        lacking = [site for site, reply in replies.items() if reply == failure(Fault.NOT_STORED)]
+        if lacking and (setup := self._setup_for(request)):
+            for earlier, patience in setup:
+                self.federation.ask(earlier, sites=lacking, deadline=patience)
+            replies = replies | self.federation.ask(request, sites=lacking, deadline=deadline)
+        if isinstance(request, Harmonise):
+            self._setup[request.look] = request, deadline
         return sort_replies(replies, kind, vet_all)
+
+    def _setup_for(self, request: Request) -> list[tuple[Request, float]]:
+        """The earlier requests that this one builds on, in order. A site may have missed them, or lost their result."""
+        names = {getattr(request, field, None) for field in ("frozen", "features", "pool", "look")}
+        names |= {
+            it.pool for name, (it, _) in self._setup.items() if name in names and isinstance(it, Harmonise)
+        }
+        return [sent for name, sent in self._setup.items() if name in names]
 
     def share(self, arrays: Arrays, sites: Sequence[str]) -> str:
         """Send arrays to those of the sites that do not hold them, and return the digest that names them."""
         name = digest(arrays)
         held = {site for site, status in self.checked.given.items() if name in status.stored}
         held = self._holders.setdefault(name, held)
+        request = Store(study=self.study, arrays=arrays)
+        self._setup[name] = request, self._setup_deadline
         if lacking := [site for site in sites if site not in held]:
-            request = Store(study=self.study, arrays=arrays)
             answers = self.ask(request, Status, sites=lacking, deadline=self._setup_deadline)
             answers.require(
                 min(self.quorum, len(sites)) - len(held & set(sites)), "Sending the weights and the pool"

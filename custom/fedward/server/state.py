@@ -21,6 +21,7 @@ class ServerStep(Settings):
 class Spent(Settings):
     epsilon: float
     delta: float
+    uncovered: bool = False  # the site has also released weights or images without differential privacy
 
 
 class RoundRecord(Settings):

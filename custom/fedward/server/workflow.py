@@ -23,7 +23,7 @@ from fedward.server.classifier_rounds import ClassifierRounds
 from fedward.server.generator_rounds import federated_generator
 from fedward.server.model import ServerModel, feature_weights, first_weights
 from fedward.server.pool import Pool, gather
-from fedward.server.pool_folder import read_pool_folder
+from fedward.server.pool_folder import read_pool_folder, spares_test_patients
 from fedward.server.roster import Roster
 from fedward.server.rounds import BudgetsSpent, report_round, run_rounds
 from fedward.server.state import RoundRecord, RunState
@@ -96,7 +96,7 @@ class _Run:
         judge = evaluation.Evaluation(
             self.roster, digest(frozen), card.look.key if card.look else None, trained
         )
-        test = judge.test(card.decision, trained_on=card.cohorts)
+        test = judge.test(card)
         model_folder.write_model(self.folder / "model", card, frozen | trained, self.pool.arrays)
         packing.save(self.folder / run_folder.RESAMPLES, Stored(arrays=evaluation.resamples_of(test)))
         if self.pool.sites and self.pool.size:  # only images that the sites have screened
@@ -138,7 +138,9 @@ class _Run:
         best = self.state.best_weights
         self.report(Progress(stage="Fixing calibration and threshold"))
         judge = evaluation.Evaluation(roster, rounds.frozen, rounds.look, best)
-        decision, familiar = judge.calibrate(width=2 * model.network.backbone.num_features)
+        reference = model.reference(best)
+        decision, familiar, notes = judge.calibrate(reference)
+        self.notes += notes
         card = ModelCard(
             study=study,
             round=self.state.best_round,
@@ -147,6 +149,7 @@ class _Run:
             look=look,
             cohorts={site: roster.members[site].cohort for site in roster.trainers},
             familiar=familiar,
+            reference=reference,
         )
         return card, frozen, best
 
@@ -186,7 +189,11 @@ class _Run:
     def _make_pool(self) -> Pool:
         study, roster, source = self.study, self.roster, self.study.synthetic.source
         if study.synthetic.folder is not None:
-            return Pool(arrays=read_pool_folder(Path(study.synthetic.folder), study))
+            folder = Path(study.synthetic.folder)
+            cohorts = {site: member.cohort for site, member in roster.members.items()}
+            return Pool(
+                arrays=read_pool_folder(folder, study), held_out=spares_test_patients(folder, study, cohorts)
+            )
         if source == "none" and not study.harmonised:
             return Pool()
         self.report(Progress(stage="Making the synthetic pool"))

@@ -20,8 +20,8 @@ WHAT = {
     "harmonised": "Whether translation passed its checks, with three figures",
     "update": "The classifier's weights",
     "scores": "Validation AUC and loss",
-    "calibration": "Binned validation scores, and one mean feature vector",
-    "figures": "Test figures, binned scores, and resampled AUCs and accuracies",
+    "calibration": "Binned validation scores, and two numbers on how the images look (in release 0.1, their mean feature vector)",
+    "figures": "Test figures, binned scores, resampled AUCs and accuracies, and the names of the label column and of subgroups",
     "failure": "A fixed fault code",
 }
 
@@ -33,7 +33,6 @@ class Audit:
     budget: Budget | None
     epsilon: float | None
     delta: float
-    uncovered: int  # releases of weights or images that differential privacy does not cover
 
     @property
     def sent(self) -> list[ledger.Entry]:
@@ -53,8 +52,7 @@ def audit(site_dir: Path, *, earlier_seal: str | None = None) -> Audit:
         from fedward.privacy.accounting import epsilon_of  # Opacus is slow to import
 
         epsilon = epsilon_of(account.spends, delta)
-    uncovered = sum(bool(set(entry.releases) - {"metrics"}) and not entry.spend for entry in account.entries)
-    found = Audit(account, problems, config.privacy, epsilon, delta, uncovered)
+    found = Audit(account, problems, config.privacy, epsilon, delta)
     studies: dict[str, dict[str, list[ledger.Entry]]] = defaultdict(lambda: defaultdict(list))
     for entry in found.sent:
         studies[entry.study][entry.kind].append(entry)

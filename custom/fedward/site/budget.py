@@ -1,11 +1,17 @@
 """The hospital's privacy budget. The ledger is its only account, so it holds across restarts and studies."""
 
+from collections import Counter
 from pathlib import Path
 
 from fedward.core.faults import Fault, SiteFault
 from fedward.core.release import Budget, Spend
+from fedward.core.split import SplitConfig
+from fedward.core.storage import read_json, write_json
 from fedward.core.study import StudyConfig
 from fedward.site import ledger
+
+PINNED_SPLIT = "pinned-split.json"
+SPARE_ANSWERS = 5
 
 
 def allowance(study: StudyConfig, budget: Budget | None) -> Budget | None:
@@ -28,3 +34,30 @@ def charge(site_dir: Path, spend: Spend, budget: Budget | None, *, delta: float)
     if budget and epsilon > budget.epsilon:
         raise SiteFault(Fault.BUDGET_SPENT)
     return epsilon
+
+
+def pin_split(site_dir: Path, split: SplitConfig, *, now: bool) -> None:
+    """Raise if the site keeps to another split. With `now`, a site that keeps to none yet takes this one.
+
+    Figures are exact. If the server could choose the split, it could ask for them about the training patients.
+    """
+    path = site_dir / PINNED_SPLIT
+    with ledger.lock(site_dir):
+        if path.exists():
+            if read_json(path, format_version=1).get("split") != split.model_dump():
+                raise SiteFault(Fault.SPLIT_PINNED)
+        elif now:
+            write_json(path, {"format_version": 1, "split": split.model_dump()})
+
+
+def limit_answers(site_dir: Path, study: StudyConfig, kind: str) -> None:
+    """Raise if the study has had all the figures of this kind that it can need, repeats after faults included."""
+    sent = Counter(entry.kind for entry in ledger.read(site_dir).entries if entry.study_key == study.key)
+    # The server may validate two synthetic steps, and the average, for each update.
+    most = {
+        "scores": 3 * sent["update"] + SPARE_ANSWERS,
+        "calibration": SPARE_ANSWERS,
+        "figures": SPARE_ANSWERS,
+    }
+    if kind in most and sent[kind] >= most[kind]:
+        raise SiteFault(Fault.TOO_MANY_ANSWERS)

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedward.core.figures import MAX_WORD, SiteFigures, Subgroups
 from fedward.data.words import fold, tidy
@@ -16,32 +18,70 @@ _NUMBER = re.compile(r"(\d{1,3})(?:[.,]\d+)? ?(?:y|years?)?", re.IGNORECASE)
 
 
 def site_figures(
-    predictions: Predictions, subgroups: Mapping[str, Sequence[str]], *, min_cell: int
+    predictions: Predictions,
+    subgroups: Mapping[str, Sequence[str]],
+    *,
+    min_cell: int,
+    patient_ids: bool,
+    held_out: bool,
+    label_source: str | None,
 ) -> SiteFigures:
-    bins, fewest = predictions.bins(min_cell=min_cell), max(min_cell, predictions.min_patients)
+    bins = predictions.bins(min_cell=min_cell)
     return SiteFigures(
         **dict(predictions.rates()),
         accuracy_at_half=predictions.likeliest_is_right.mean(),
         calibration_error=calibration_error(bins),
         per_patient=predictions.per_patient().rates(),
-        subgroups={
-            name[:MAX_WORD]: _by_subgroup(predictions, values, fewest) for name, values in subgroups.items()
-        },
+        subgroups=by_subgroup(predictions, subgroups, min_cell=min_cell),
         bins=bins,
+        patient_ids=patient_ids,
+        held_out=held_out,
+        label_source=label_source and label_source[:MAX_WORD],
     )
 
 
-def _by_subgroup(predictions: Predictions, values: Sequence[str], fewest: int) -> Subgroups:
-    cells = np.array(_cells(values))
-    sizes = {str(name): predictions.patients(cells == name) for name in np.unique(cells)}
-    shown = sorted((name for name, size in sizes.items() if size >= fewest), key=lambda name: -sizes[name])[
-        :MAX_CELLS
-    ]
-    # The whole less the cells that are shown gives the rest, so the rest must be large enough too.
-    while shown and 0 < predictions.patients(~np.isin(cells, shown)) < fewest:
-        shown.pop()
-    rates = {name: predictions.select(cells == name).rates() for name in sorted(shown)}
-    return Subgroups(cells=rates, withheld=len(sizes) - len(shown))
+def by_subgroup(
+    predictions: Predictions, columns: Mapping[str, Sequence[str]], *, min_cell: int
+) -> dict[str, Subgroups]:
+    """A cell is shown only if it has enough patients of every class, and so has all that subtraction gives."""
+    predictions = replace(predictions, min_patients=max(min_cell, predictions.min_patients))
+    known: list[NDArray[np.bool_]] = []  # what earlier columns show, or leave over
+    found = {}
+    for column, values in columns.items():
+        cells = np.array(_cells(values))
+        sizes = {str(name): predictions.patients(cells == name) for name in np.unique(cells)}
+        large = [
+            name
+            for name in sorted(sizes, key=lambda name: -sizes[name])
+            if sizes[name] >= predictions.min_patients
+        ]
+        shown = [name for name in large[:MAX_CELLS] if _is_safe(predictions, cells == name, known)]
+        # The whole less the cells that are shown gives the rest.
+        while shown and not _is_safe(predictions, ~np.isin(cells, shown), known):
+            shown.pop()
+        known += [cells == name for name in shown] + [~np.isin(cells, shown)] * bool(shown)
+        rates = {name: predictions.select(cells == name).rates() for name in sorted(shown)}
+        found[column[:MAX_WORD]] = Subgroups(cells=rates, withheld=len(sizes) - len(shown))
+    return found
+
+
+def _is_safe(predictions: Predictions, cell: NDArray[np.bool_], known: Sequence[NDArray[np.bool_]]) -> bool:
+    def is_large(rows: NDArray[np.bool_]) -> bool:
+        sizes = (
+            predictions.patients(rows & (predictions.labels == k)) for k in np.unique(predictions.labels)
+        )
+        return not rows.any() or min(sizes) >= predictions.min_patients
+
+    def one_holds_the_other(other: NDArray[np.bool_]) -> bool:
+        return not ((cell & ~other).any() and (other & ~cell).any())
+
+    # Another column's cell, or all but that cell, may differ from this one in only a few patients.
+    others = [rows for other in known for rows in (other, ~other)]
+    return is_large(cell) and all(
+        is_large(cell ^ other)
+        for other in others
+        if one_holds_the_other(other) or predictions.patients(cell ^ other) < 2 * predictions.min_patients
+    )
 
 
 def _cells(values: Sequence[str]) -> list[str]:

@@ -65,7 +65,13 @@ def kinds_needed(study: StudyConfig, site: str, *, private: bool) -> tuple[Relea
 
 
 def release(
-    answer: Answer, site_dir: Path, config: SiteConfig, study: StudyConfig, *, patient_count: int
+    answer: Answer,
+    site_dir: Path,
+    config: SiteConfig,
+    study: StudyConfig,
+    *,
+    patient_count: int,
+    reviewed: bool,
 ) -> bytes:
     """The packed answer, once the policy and the budget allow it and the ledger holds it."""
     images = len(answer.arrays["labels"]) if isinstance(answer, Samples) else 0
@@ -76,11 +82,19 @@ def release(
         raise SiteFault(Fault.TOO_FEW_PATIENTS)
     with ledger.lock(site_dir):
         spend = None
+        if config.privacy:
+            budget.limit_answers(site_dir, study, answer.kind)
         if isinstance(answer, Update) and allowance:
             if (spend := answer.spend) is None:
                 raise SiteFault(Fault.BUDGET_SPENT)
             epsilon = budget.charge(site_dir, spend, config.privacy, delta=allowance.delta)
-            answer = answer.model_copy(update={"epsilon": epsilon, "delta": allowance.delta})
+            answer = answer.model_copy(
+                update={
+                    "epsilon": epsilon,
+                    "delta": allowance.delta,
+                    "uncovered": bool(ledger.read(site_dir).uncovered),
+                }
+            )
         blob = pack(answer)
         ledger.record(
             site_dir,
@@ -90,6 +104,8 @@ def release(
             releases=kinds,
             images=images,
             spend=spend,
+            study_key=study.key,
+            reviewed=reviewed if images else None,
         )
     return blob
 

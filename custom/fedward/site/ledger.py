@@ -28,7 +28,7 @@ _START, _LOST = "start", "lost"
 
 
 class Entry(Settings):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     time: str
     study: str
     kind: str
@@ -38,6 +38,8 @@ class Entry(Settings):
     images: int = 0
     spend: Spend | None = None
     note: str = ""
+    study_key: str = ""  # tells studies of one name apart
+    reviewed: bool | None = None  # whether a person approved its images. Version 1 does not say.
     previous: str
 
 
@@ -50,6 +52,11 @@ class Ledger:
     @property
     def spends(self) -> list[Spend]:
         return [entry.spend for entry in self.entries if entry.spend]
+
+    @property
+    def uncovered(self) -> int:
+        """How many releases of weights or images differential privacy does not cover."""
+        return sum(bool(set(entry.releases) - {"metrics"}) and not entry.spend for entry in self.entries)
 
 
 def lock(site_dir: Path) -> FileLock:

@@ -5,6 +5,9 @@ from pathlib import Path
 from fedward.core import packing
 from fedward.core.faults import Fault, SiteFault
 
+# Past either, those that were used longest ago make way. The server sends them again if it needs them.
+MAX_BYTES, MAX_FILES = 5_000_000_000, 100
+
 
 class Received:
     def __init__(self, site_dir: Path) -> None:
@@ -14,6 +17,11 @@ class Received:
         return tuple(sorted(path.stem for path in self._folder.glob("*.arrays")))
 
     def keep(self, arrays: packing.Arrays) -> None:
+        held = sum(array.nbytes for array in arrays.values())
+        latest_first = sorted(self._folder.glob("*.arrays"), key=lambda path: -path.stat().st_mtime_ns)
+        for count, path in enumerate(latest_first, start=2):
+            if (held := held + path.stat().st_size) > MAX_BYTES or count > MAX_FILES:
+                path.unlink()
         packing.save(self._folder / f"{packing.digest(arrays)}.arrays", packing.Stored(arrays=arrays))
 
     def __getitem__(self, digest: str) -> packing.Arrays:
@@ -22,4 +30,5 @@ class Received:
         if stored is None:
             path.unlink(missing_ok=True)  # so that the server sends a damaged one again
             raise SiteFault(Fault.NOT_STORED)
+        path.touch()
         return stored.arrays

@@ -14,10 +14,13 @@ from fedward.site.ledger import record_failure
 
 
 class Supervisor:
-    """Only sites that share one machine, and so one owner, have a `turn_lock`."""
+    """Sites that share a machine take turns by a `turn_lock`. `one_machine` is as for a Site."""
 
-    def __init__(self, name: str, folder: Path, *, turn_lock: Path | None = None) -> None:
-        self._name, self._folder, self._turn_lock = name, folder, turn_lock
+    def __init__(
+        self, name: str, folder: Path, *, turn_lock: Path | None = None, one_machine: bool = False
+    ) -> None:
+        self._name, self._folder = name, folder
+        self._options = [turn_lock or "", "one-machine" if one_machine else ""]
         self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def handle(self, request: bytes, *, give_up: Callable[[], bool]) -> bytes:
@@ -44,7 +47,7 @@ class Supervisor:
         if not self._folder.is_dir():
             raise SiteFault(Fault.NO_CONFIG)
         ours, theirs = socket.socketpair()
-        arguments = [self._name, self._folder, theirs.fileno(), os.getpid(), self._turn_lock or ""]
+        arguments = [self._name, self._folder, theirs.fileno(), os.getpid(), *self._options]
         # The worker must import this very copy of fedward, which may be one shipped with the job.
         paths = [
             str(Path(fedward.__file__).parent.parent),

@@ -62,14 +62,27 @@ class Synthesis:
 
     def _path(self, *parts: object, suffix: str) -> Path:
         name = repr(
-            (self._seed, self.study.classes, self.study.synthetic.generator.model_dump_json(), *parts)
+            (
+                self._seed,
+                self.study.classes,
+                self.study.synthetic.generator.model_dump_json(),
+                self.study.network.mirror_test,
+                *parts,
+            )
         )
         return self.folder / f"{hashlib.sha256(name.encode()).hexdigest()[:24]}.{suffix}"
 
     def _generator(self, weights: Arrays) -> Generator:
         """With the given federated weights, or else trained here."""
         config, class_count = self.study.synthetic.generator, len(self.study.classes)
-        generator = Generator(self.real, config, class_count=class_count, seed=self._seed, device=self.device)
+        generator = Generator(
+            self.real,
+            config,
+            class_count=class_count,
+            seed=self._seed,
+            device=self.device,
+            mirrored=self.study.network.mirror_test,
+        )
         if weights:
             generator.load(weights)
         else:

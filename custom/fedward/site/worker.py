@@ -1,4 +1,4 @@
-"""The process in which a site works: `python -m fedward.site.worker NAME FOLDER SOCKET PARENT [LOCK]`."""
+"""The process in which a site works: `python -m fedward.site.worker NAME FOLDER SOCKET PARENT LOCK ONE_MACHINE`."""
 
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -11,12 +11,12 @@ from fedward.core.memory import keep_freed_memory, lasting_imports, return_freed
 from fedward.core.parent import end_with_parent
 
 
-def main(name: str, folder: str, socket: str, parent: str, lock: str | None = None) -> None:
+def main(name: str, folder: str, socket: str, parent: str, lock: str, one_machine: str) -> None:
     end_with_parent(int(parent))
     with lasting_imports():  # slow, so only once the watch is running
         from fedward.site.site import Site
 
-    site, connection = Site(name, Path(folder), one_machine=bool(lock)), Connection(int(socket))
+    site, connection = Site(name, Path(folder), one_machine=bool(one_machine)), Connection(int(socket))
     # Sites that share a machine take turns with all its cores, which suits sites of any size.
     turn: AbstractContextManager[object] = FileLock(lock) if lock else nullcontext()
     keep_freed_memory()

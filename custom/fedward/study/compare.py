@@ -10,12 +10,12 @@ from pathlib import Path
 from fedward.core.comparison import PLAN, Cell, Plan
 from fedward.core.errors import InputError
 from fedward.core.presets import vary
-from fedward.core.progress import Progress, Report, StudyStopped
-from fedward.core.run_folder import RESULTS, is_completed, read_results
-from fedward.core.storage import read_json, write_json
+from fedward.core.progress import Progress, Report, StudyStopped, Tell
+from fedward.core.run_folder import REPORT, RESULTS, is_completed, read_results
+from fedward.core.storage import read_json, require_unused, write_json
 from fedward.core.study import CENTRALISED, StudyConfig
 from fedward.flare.job import check_site_names
-from fedward.report.comparison import write_comparison
+from fedward.report.comparison import TABLES, write_comparison
 from fedward.study.arms import Trial, choose_arms, own_arm, trials_of
 from fedward.study.run import for_one_machine, own_folder, run_locally, run_prepared
 from fedward.study.sites import prepare_sites
@@ -39,14 +39,14 @@ def compare_here(
     *,
     via: str,
     report: Report,
-    warn: Callable[[str], None],
+    tell: Tell,
 ) -> None:
     """The sites are prepared once, so all arms share their caches and generators."""
     check_site_names(list(given))
     out, study = out.resolve(), for_one_machine(study)
     with own_folder(out, given):
         trials = _plan(study, sorted(given), grid, out, one_machine=True)
-        folders = prepare_sites(given, study, out, report, warn)
+        folders = prepare_sites(given, study, out, report, tell)
 
         def run_trial(trial: Trial, folder: Path, report: Report) -> None:
             centralised = (trial.centralised, out / "sites" / CENTRALISED) if trial.centralised else None
@@ -77,10 +77,20 @@ def compare_remotely(
         raise InputError(f"{admin_kit} lists no sites. Name each with --site NAME.")
     check_site_names(sites)
 
+    confirmed: set[tuple[str, int]] = set()  # the sites, by fold, whose cohort the server has seen just now
+
     def run_trial(trial: Trial, folder: Path, report: Report) -> None:
         done = read_results(folder) if is_completed(folder) else None
-        if not done or done["test"]["missed"] or done["study"]["name"] != trial.study.name:
+        members = {(site, trial.study.split.fold) for site in trial.sites}
+        # The server hands a finished study over again, but not if a cohort has changed.
+        if (
+            not done
+            or done["test"]["missed"]
+            or done["study"]["name"] != trial.study.name
+            or members - confirmed
+        ):
             Submission(trial.study, admin_kit, folder, report, trial.sites, wait).run()
+            confirmed.update(members)
 
     with own_folder(out, {}):
         _run_all(study, _plan(study, sorted(sites), grid, out, one_machine=False), run_trial, out, report)
@@ -95,6 +105,8 @@ def _plan(
         study.refuse(study.differences(Plan.model_validate(read_json(out / PLAN, format_version=1)).study))
     elif (out / RESULTS).exists():
         raise InputError(f"{out} holds a run's results, which would be replaced. Give another --out.")
+    else:
+        require_unused(out, (REPORT, TABLES), "Give another --out.")
     study.check_sites(sites)
     arms, trials = choose_arms(study, grid.arms, one_machine=one_machine), {}
     fractions: Sequence[float | None] = sorted(set(grid.label_fractions)) or [None]
@@ -117,21 +129,28 @@ def _plan(
 def _run_all(
     study: StudyConfig, trials: dict[Cell, Trial], run_trial: RunTrial, out: Path, report: Report
 ) -> None:
+    cohorts: dict[tuple[str, int], str] = {}
     for done, (cell, trial) in enumerate(trials.items()):
         stage, folder = (
             f"Run {done + 1} of {len(trials)}: {cell.folder.removeprefix('runs/')}",
             out / cell.folder,
         )
 
-        def tell(progress: Progress, stage: str = stage) -> None:
+        def report_run(progress: Progress, stage: str = stage) -> None:
             report(progress.model_copy(update={"stage": stage, "detail": progress.stage}))
 
-        run_trial(trial, folder, tell)
+        run_trial(trial, folder, report_run)
         if missed := read_results(folder)["test"]["missed"]:
             raise StudyStopped(
                 "interrupted",
                 f"{', '.join(missed)} missed the test of {cell.folder}. Run the same command again.",
             )
+        for site, part in read_results(folder)["sites"].items():
+            if (
+                site != CENTRALISED
+                and cohorts.setdefault((site, cell.fold), part["cohort"]) != part["cohort"]
+            ):
+                study.refuse([f"the cohort at {site} differs between the runs, first in {cell.folder}"])
         for bulky in ("stages", "checkpoints"):
             shutil.rmtree(folder / bulky, ignore_errors=True)
     plan = Plan(study=study, own_arm=own_arm(study), cells=tuple(trials))

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from fedward.core.errors import InputError
-from fedward.core.progress import Progress, Report
+from fedward.core.progress import Progress, Report, Tell
 from fedward.core.settings import validate
 from fedward.core.storage import write_text
 from fedward.core.study import StudyConfig
@@ -66,7 +66,7 @@ def divide(
     image_count: int | None,
     seed: int,
     report: Report,
-    warn: Callable[[str], None],
+    tell: Tell,
 ) -> dict[str, Path]:
     """Write an export for each site. With `image_count`, whole patients are drawn until there are that many."""
     study = validate(StudyConfig, {"classes": classes}, source="the options")
@@ -75,7 +75,7 @@ def divide(
         if taken := sorted(out.glob("simulated-*")):
             raise InputError(f"{taken[0]} exists already. Remove it, or give another --out.")
         with tempfile.TemporaryDirectory(dir=out, prefix=".divide-") as scratch:
-            (checked,) = prepare_sites({"source": source}, study, Path(scratch), report, warn).values()
+            (checked,) = prepare_sites({"source": source}, study, Path(scratch), report, tell).values()
             data = open_site_data(checked, classes=classes, split=study.split).all_for_testing()
             images, random = data.images("test", size=CACHE_SIZE), np.random.default_rng(seed)
             dealt = _deal(images.groups, images.labels, site_count, image_count or len(images), random)

@@ -1,14 +1,14 @@
 """The paper's pooled setting: a generator trained on several folders' images together, and its samples."""
 
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from PIL import Image
 
 from fedward.core.errors import FedwardError, InputError
 from fedward.core.packing import digest
-from fedward.core.progress import Progress, Report
+from fedward.core.progress import Progress, Report, Tell
 from fedward.core.storage import write_json
 from fedward.core.study import StudyConfig
 from fedward.data.config import load_site_config
@@ -25,7 +25,7 @@ from fedward.training.examples import describer
 
 
 def generate_pool(
-    study: StudyConfig, given: Mapping[str, Path], out: Path, *, report: Report, warn: Callable[[str], None]
+    study: StudyConfig, given: Mapping[str, Path], out: Path, *, report: Report, tell: Tell
 ) -> tuple[int, int]:
     """Write `out`/pool/CLASS/*.png, and return how many images passed screening, of how many.
 
@@ -35,11 +35,14 @@ def generate_pool(
     if unsafe := [name for name in study.classes if Path(name).name != name or name == ".."]:
         raise InputError(f"The class '{unsafe[0]}' cannot name a folder. Rename it.")
     pool = out / "pool"
-    if pool.exists() and not (out / "generators").exists():
+    if pool.exists() and not (pool / SPLIT_FILE).exists():
         raise InputError(f"{pool} was not made by this command, and would be replaced. Give another --out.")
     with own_folder(out, given):
-        folders = prepare_sites(given, study, out, report, warn)
-        data = SiteData.join([_open(name, folder, study) for name, folder in sorted(folders.items())])
+        folders = prepare_sites(given, study, out, report, tell)
+        sites = {name: _open(name, folder, study) for name, folder in sorted(folders.items())}
+        data = SiteData.join(
+            [own.with_labels(study.labelled_at(name), seed=study.split.seed) for name, own in sites.items()]
+        )
         report(Progress(stage="Training the generator"))
         device, weights = best_device(), feature_weights(study).arrays
         synthesis = Synthesis(
@@ -50,7 +53,14 @@ def generate_pool(
         for label, reason in batch.screening.withheld.items():
             raise FedwardError(f"The pool would have no {study.classes[label]} image: {reason.explanation}.")
         shutil.rmtree(pool, ignore_errors=True)
-        write_json(pool / SPLIT_FILE, {"format_version": 1, "split": study.split.model_dump()})
+        write_json(
+            pool / SPLIT_FILE,
+            {
+                "format_version": 1,
+                "split": study.split.model_dump(),
+                "cohorts": {name: own.fingerprint for name, own in sites.items()},
+            },
+        )
         for index, (image, label) in enumerate(
             zip(batch.arrays["images"], batch.arrays["labels"], strict=True)
         ):
@@ -63,5 +73,4 @@ def _open(name: str, folder: Path, study: StudyConfig) -> SiteData:
     config = load_site_config(folder)
     if gate.refusals(("synthetic_images",), config.release, budget.allowance(study, config.privacy)):
         raise InputError(f"{name} has a privacy budget, or releases no synthetic images. Leave it out.")
-    data = open_site_data(folder, classes=study.classes, split=study.split)
-    return data.with_labels(study.labelled_at(name), seed=study.split.seed)
+    return open_site_data(folder, classes=study.classes, split=study.split)

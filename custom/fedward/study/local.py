@@ -11,7 +11,7 @@ from fedward.core.study import CENTRALISED, StudyConfig
 from fedward.data.config import SITE_FILE, SiteConfig, load_site_config
 from fedward.data.dataset import SiteData
 from fedward.data.site_file import write_site_file
-from fedward.site import gate, ledger
+from fedward.site import gate, ledger, training_record
 from fedward.site.site import Site
 
 
@@ -49,10 +49,15 @@ class _CentralisedSite(Site):
         """These weights come from every site's images, so they belong in every site's ledger."""
         packed = super().handle(blob)
         if isinstance(reply := read_reply(packed), Update):
-            study = read_request(blob).study.name
+            study = read_request(blob).study
             for part in self._parts:
+                training_record.keep(part.folder, reply.cohort, part.open_data(study))
                 ledger.record(
-                    part.folder, study=study, kind=reply.kind, blob=packed, releases=gate.RELEASES[Update]
+                    part.folder,
+                    study=study.name,
+                    kind=reply.kind,
+                    blob=packed,
+                    releases=gate.RELEASES[Update],
                 )
         return packed
 

@@ -1,14 +1,13 @@
 """A standing POC's project and data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from fedward.core.progress import Progress, Report
-from fedward.core.settings import read_yaml
+from fedward.core.progress import Progress, Report, Tell
 from fedward.core.study import StudyConfig
 from fedward.flare.job import check_site_names
 from fedward.flare.poc import free_port, loopback_project, poc_up
-from fedward.flare.provision import participants
+from fedward.flare.provision import participants, read_project
 from fedward.study.demo import phantom_hospitals
 from fedward.study.sites import prepare_sites
 
@@ -22,13 +21,13 @@ def start(
     study: StudyConfig,
     *,
     report: Report,
-    warn: Callable[[str], None],
+    tell: Tell,
 ) -> Path:
     """Return the admin kit. Sites that are given replace those of the project file."""
     check_site_names(list(given))
     project_file, folder = workspace / "project.yml", workspace / "run"
     project = (
-        read_yaml(project_file)
+        read_project(project_file)
         if project_file.exists()
         else loopback_project(DEFAULT_SITES, port=free_port())
     )
@@ -36,6 +35,6 @@ def start(
     if given:
         others = [entry for entry in project["participants"] if entry["type"] != "client"]
         project["participants"] = others + [{"name": name, "type": "client", "org": "poc"} for name in given]
-    sites = prepare_sites(given or phantom_hospitals(folder / "phantoms", names), study, folder, report, warn)
+    sites = prepare_sites(given or phantom_hospitals(folder / "phantoms", names), study, folder, report, tell)
     report(Progress(stage="Starting FLARE"))
     return poc_up(project, sites, folder)

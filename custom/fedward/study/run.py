@@ -6,10 +6,16 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from fedward.core.comparison import PLAN
 from fedward.core.errors import InputError
-from fedward.core.progress import Progress, Report, StudyStopped
-from fedward.core.run_folder import LOOKS, REPORT, is_completed, read_results
+from fedward.core.progress import Progress, Report, StudyStopped, Tell
+from fedward.core.run_folder import (
+    COMPARED,
+    has_report,
+    is_completed,
+    read_results,
+    require_own_outputs,
+)
+from fedward.core.storage import write_json
 from fedward.core.study import CENTRALISED, StudyConfig
 from fedward.data.dataset import open_site_data
 from fedward.flare.job import check_site_names
@@ -26,19 +32,16 @@ def run(
     *,
     via: str,
     report: Report,
-    warn: Callable[[str], None],
+    tell: Tell,
 ) -> None:
     check_site_names(list(given))
     study.check_sites(list(given))
     out, study = out.resolve(), for_one_machine(study)
     with own_folder(out, given):
-        if (out / PLAN).exists():
-            raise InputError(
-                f"{out} holds a comparison, whose results would be replaced. Give another --out."
-            )
+        require_own_outputs(out)
         # Before the sites are prepared, which would rewrite their cohort.csv for the changed study.
         read_enrolment(out, study, list(given))
-        run_prepared(study, prepare_sites(given, study, out, report, warn), out, via=via, report=report)
+        run_prepared(study, prepare_sites(given, study, out, report, tell), out, via=via, report=report)
 
 
 def run_prepared(
@@ -52,7 +55,7 @@ def run_prepared(
             for name, path in folders.items()
         }
         earlier.refuse_other_cohorts({name: data.fingerprint for name, data in sites.items()})
-        if (out / REPORT).exists():
+        if has_report(out):
             return
     else:
         try:
@@ -62,7 +65,8 @@ def run_prepared(
                 stop.add_note(f"The site folders are: {', '.join(map(str, folders.values()))}.")
             raise
     report(Progress(stage="Writing the report"))
-    if study.harmonised and len(folders) > 1 and not (out / LOOKS).exists():
+    write_json(out / COMPARED, {"format_version": 1, "sites": sorted(folders)})
+    if study.harmonised and len(folders) > 1:
         from fedward.study.looks import write_looks
 
         write_looks(folders, out)

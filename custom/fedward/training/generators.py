@@ -30,10 +30,17 @@ KINDS: dict[str, Callable[..., Kind]] = {"dcgan": Dcgan, "dit": Diffusion}
 
 class Generator:
     def __init__(
-        self, real: ImageSet, config: GeneratorConfig, *, class_count: int, seed: int, device: torch.device
+        self,
+        real: ImageSet,
+        config: GeneratorConfig,
+        *,
+        class_count: int,
+        seed: int,
+        device: torch.device,
+        mirrored: bool = False,
     ) -> None:
         self._config, self._seed = config, seed
-        self._lessons = Lessons(real, device)
+        self._lessons = Lessons(real, device, mirrored=mirrored)
         # With a network for each class, a step takes a batch of each.
         per_step = config.batch_size * (class_count if config.kind == "dcgan" and config.one_per_class else 1)
         self._steps = loop.step_count(len(real), per_step, epochs=config.epochs, most=config.max_steps)

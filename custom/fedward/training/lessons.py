@@ -11,24 +11,26 @@ from fedward.training.augment import mirror
 
 
 class Lessons:
-    def __init__(self, real: ImageSet, device: torch.device) -> None:
-        self._real, self._device = real, device
+    """`mirrored` says that a mirror image is as real as the image. That is not so for a chest."""
+
+    def __init__(self, real: ImageSet, device: torch.device, *, mirrored: bool = False) -> None:
+        self._real, self._device, self._mirrored = real, device, mirrored
         self._rows = {int(label): np.flatnonzero(real.labels == label) for label in np.unique(real.labels)}
         self.labels = list(self._rows)
 
-    def batch(self, labels: Tensor, *, mirrored: bool = True) -> tuple[Tensor, Tensor]:
+    def batch(self, labels: Tensor) -> tuple[Tensor, Tensor]:
         """An image (B, 1, S, S) in [-1, 1] of each label, and its mask in [0, 1], or zeros if it has none."""
         rows = [self._rows[k][int(torch.randint(len(self._rows[k]), ()))] for k in labels.tolist()]
         images = self._real.images[rows]
         masks = np.zeros_like(images) if self._real.masks is None else self._real.masks[rows]
         pictures = torch.from_numpy(np.stack([images, masks], axis=1)).to(self._device) / 255
-        pictures = mirror(pictures) if mirrored else pictures
+        pictures = mirror(pictures) if self._mirrored else pictures
         return pictures[:, :1] * 2 - 1, pictures[:, 1:]
 
     def mean_and_spread(self) -> tuple[Tensor, float]:
-        """The mean image (S, S) in [-1, 1], made symmetric, and the standard deviation about it."""
+        """The mean image (S, S) in [-1, 1], and the standard deviation about it."""
         some = torch.from_numpy(self._real.images[at_most(1000, of=len(self._real))]) / 127.5 - 1
-        mean = (some + some.flip(-1)).mean(dim=0) / 2
+        mean = (some + some.flip(-1)).mean(dim=0) / 2 if self._mirrored else some.mean(dim=0)
         return mean.to(self._device), max((some - mean).std().item(), 0.01)
 
     def balanced_labels(self, count: int, among: list[int] | None = None) -> Tensor:
@@ -50,7 +52,8 @@ class Lessons:
                 choices = [outlined[real.groups[outlined] == patient] for patient in three]
                 chosen = [own[int(torch.randint(len(own), ()))] for own in choices]
                 blended[at, 0] = _mean_shape(real.masks[chosen] > 127)
-        return mirror(torch.from_numpy(blended)).to(self._device)
+        masks = torch.from_numpy(blended)
+        return (mirror(masks) if self._mirrored else masks).to(self._device)
 
 
 def _mean_shape(masks: np.ndarray) -> np.ndarray:

@@ -93,9 +93,7 @@ class CycleGan:
         for optimiser in self.optimisers:
             optimiser.param_groups[0]["lr"] = config.learning_rate * min(1, 2 * (1 - index / total))
         labels = self._sides[0].balanced_labels(config.batch_size, self._labels)
-        real = [
-            resize(side.batch(labels, mirrored=False)[0] / 2 + 0.5, config.image_size) for side in self._sides
-        ]
+        real = [resize(side.batch(labels)[0] / 2 + 0.5, config.image_size) for side in self._sides]
         made = [self._translators[side](real[side]) for side in (0, 1)]
         losses = []
         for side, other in ((0, 1), (1, 0)):

@@ -20,3 +20,6 @@ if "nvflare.private.fed.app.client.worker_process" in sys.orig_argv:
     from drill_fault import wiretap
 
     wiretap()
+
+if "nvflare.private.fed.app.server.server_train" in sys.orig_argv:
+    import cheating_server  # noqa: F401

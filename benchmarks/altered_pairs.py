@@ -1,0 +1,38 @@
+"""Copies with two alterations each, saved at 128 px: python benchmarks/altered_pairs.py EXPORT CLASSES [SEED]"""
+
+import itertools
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from alterations import KNOWN, OTHERS
+from PIL import Image
+from screening import prepare
+
+from fedward.data.reader import read_image
+from fedward.site.screening import screen_folder
+
+ORDINARY = KNOWN | {name: OTHERS[name] for name in ("JPEG", "shear")}
+del ORDINARY["all six at once"]
+EACH = 6
+
+
+def main(export, classes, seed, scratch):
+    random, images = np.random.default_rng(seed), prepare(scratch / "site", export, classes)
+    (folder := scratch / "planted").mkdir()
+    for names in itertools.permutations(ORDINARY, 2):
+        for at in random.choice(len(images), EACH, replace=False):
+            image = Image.fromarray(read_image(images[at]))
+            for name in names:
+                image = ORDINARY[name](image, random)
+            image.resize((128, 128)).save(folder / f"{' + '.join(names)}.{at}.png")
+    rows = screen_folder(scratch / "site", folder)
+    passed = Counter(row[0].split(".")[0] for row in rows if row[1] != "copy")
+    print(f"{passed.total()} of {len(rows)} copies pass ({passed.total() / len(rows):.1%}): {dict(passed)}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1]).resolve(), sys.argv[2].split(","), int([*sys.argv, 0][3]), Path(scratch))

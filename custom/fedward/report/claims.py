@@ -1,0 +1,46 @@
+"""What a report may say about a test. Each sentence rests on a check that a site or the run has made."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+
+def tested_on(sites: Mapping[str, Any]) -> str:
+    """The size of the test behind the mean AUC."""
+    scored = [site for site in sites.values() if site["auc"] is not None]
+    images = f"{sum(site['images'] for site in scored)} images"
+    if all(site["patient_ids"] for site in scored):
+        return f"{images} of {sum(site['patients'] for site in scored)} patients"
+    return images
+
+
+def independence(results: Mapping[str, Any], *, compared: bool) -> list[str]:
+    """`compared` says that the sites' pictures were searched for any that two of them share."""
+    by_sentence = defaultdict(list)
+    for name, site in results["test"]["sites"].items():
+        trained_here = bool(results["rounds"]) and results["sites"][name]["training_images"]
+        if site["patient_ids"] is None:
+            sentence = "At {}, the release that ran the test recorded no such check."
+        elif site["held_out"] and site["patient_ids"]:
+            sentence = (
+                "At {}, the site's own record shows that no test patient trained or tuned the model there."
+            )
+        elif site["held_out"]:
+            sentence = "At {}, the site's own record shows that no test image, or duplicate of one, trained or tuned the model there."
+        elif results["rounds"] and not trained_here:
+            sentence = "At {}, no training took place."
+        else:
+            sentence = "At {}, there is no record of who trained this model, so it is unchecked whether any test patient did."
+        by_sentence[sentence].append(name)
+        if site["patient_ids"] is False:
+            by_sentence[
+                "Patient ids are missing at {}, so one patient's images may lie in two splits, and the figures may be too good and too sure."
+            ].append(name)
+    sentences = [sentence.format(", ".join(names)) for sentence, names in by_sentence.items()]
+    if len(results["sites"]) > 1:
+        sentences.append(
+            "No picture was found at two sites. Whether a patient had other scans at two of them is unchecked."
+            if compared
+            else "Whether two sites hold the same patients or pictures is unchecked."
+        )
+    return sentences

@@ -1,0 +1,63 @@
+"""The site's own record of which patients helped to make which model. It holds digests, and never leaves the site.
+
+A model names the cohorts that trained it, so there is a file for each cohort.
+"""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Literal
+
+from fedward.core.settings import Settings, validate
+from fedward.core.storage import read_json, write_json
+from fedward.data.dataset import SiteData
+
+FOLDER = "cohorts"
+
+
+class Record(Settings):
+    """With the marks of images and patients."""
+
+    format_version: Literal[1] = 1
+    train: frozenset[str]
+    validation: frozenset[str] = frozenset()
+    private: bool = False  # a study has trained on them with differential privacy
+
+
+def keep(site_dir: Path, cohort: str, data: SiteData, *, private: bool = False) -> None:
+    """Call it before anything that the data has taught can leave."""
+    train, validation = (frozenset(data.marks(split)) for split in ("train", "validation"))
+    earlier = read(site_dir, cohort) or Record(train=frozenset())
+    # Under new patient ids a cohort keeps its hash, and the record knows both.
+    record = Record(
+        train=earlier.train | train,
+        validation=earlier.validation | validation,
+        private=earlier.private or private,
+    )
+    if record != earlier:
+        write(site_dir, cohort, record)
+
+
+def write(site_dir: Path, cohort: str, record: Record) -> None:
+    write_json(site_dir / FOLDER / f"{cohort}.json", record.model_dump(mode="json"))
+
+
+def read(site_dir: Path, cohort: str) -> Record | None:
+    path = site_dir / FOLDER / f"{cohort}.json"
+    return validate(Record, read_json(path, format_version=1), source=str(path)) if path.exists() else None
+
+
+def seen_by(site_dir: Path, data: SiteData, cohorts: Collection[str]) -> set[str] | None:
+    """The marks of all who trained or tuned a model of these cohorts. None if the site knows none of them."""
+    records = [record for cohort in cohorts if (record := read(site_dir, cohort))]
+    if data.fingerprint in cohorts:
+        records.append(Record(train=frozenset(data.marks("train") | data.marks("validation"))))
+    return _union(record.train | record.validation for record in records) if records else None
+
+
+def trained_privately(site_dir: Path) -> set[str]:
+    records = (read(site_dir, path.stem) for path in (site_dir / FOLDER).glob("*.json"))
+    return _union(record.train for record in records if record and record.private)
+
+
+def _union(marks: Iterable[frozenset[str]]) -> set[str]:
+    return set().union(*marks)
