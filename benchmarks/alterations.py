@@ -47,6 +47,18 @@ def shear(image, random):
     return image.transform(image.size, Image.Transform.AFFINE, (1, slant, -slant * image.height / 2, 0, 1, 0))
 
 
+def shift(image, random):
+    return image.rotate(0, translate=tuple((random.uniform(-0.15, 0.15, 2) * image.size).round()))
+
+
+def trim(image, random):
+    """Up to a fifth off each side by itself, so that the proportions change."""
+    left, top, right, bottom = random.uniform(0, 0.2, 4)
+    return image.crop(
+        (*(image.size * np.array([left, top])), *(image.size * (1 - np.array([right, bottom]))))
+    )
+
+
 def everything(image, random):
     image = crop(rotate(ImageOps.mirror(image), random, 12), random, 0.2)
     return noise(blur(contrast(image, random), random), random)
@@ -68,6 +80,7 @@ KNOWN = {
 OTHERS = {
     "JPEG": jpeg,
     "shear": shear,
+    "shift": shift,
     "equalised": lambda image, random: ImageOps.equalize(image),
     "negative": lambda image, random: ImageOps.invert(image),
     "quarter turn": lambda image, random: image.rotate(90, expand=True),

@@ -1,4 +1,4 @@
-"""Copies with two alterations each, saved at 128 px: python benchmarks/altered_pairs.py EXPORT CLASSES [SEED]"""
+"""Copies with two alterations each, made at 128 px: python benchmarks/altered_pairs.py EXPORT CLASSES [SEED]"""
 
 import itertools
 import sys
@@ -7,16 +7,24 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from alterations import KNOWN, OTHERS
-from PIL import Image
+from alterations import KNOWN, OTHERS, trim
+from PIL import Image, ImageFilter, ImageOps
 from screening import prepare
 
 from fedward.data.reader import read_image
 from fedward.site.screening import screen_folder
 
-ORDINARY = KNOWN | {name: OTHERS[name] for name in ("JPEG", "shear")}
+ORDINARY = KNOWN | {name: OTHERS[name] for name in ("JPEG", "shear", "shift", "shrunk to 48 px")}
 del ORDINARY["all six at once"]
-EACH = 6
+ORDINARY |= {
+    "trim": trim,
+    "strong blur": lambda image, random: image.filter(ImageFilter.GaussianBlur(random.uniform(1.5, 2.5))),
+    "upside down": lambda image, random: ImageOps.flip(image),
+    "turn and expand": lambda image, random: image.rotate(
+        random.uniform(-20, 20), Image.Resampling.BILINEAR, expand=True
+    ),
+}
+EACH = 4
 
 
 def main(export, classes, seed, scratch):
@@ -24,7 +32,7 @@ def main(export, classes, seed, scratch):
     (folder := scratch / "planted").mkdir()
     for names in itertools.permutations(ORDINARY, 2):
         for at in random.choice(len(images), EACH, replace=False):
-            image = Image.fromarray(read_image(images[at]))
+            image = Image.fromarray(read_image(images[at])).resize((128, 128))
             for name in names:
                 image = ORDINARY[name](image, random)
             image.resize((128, 128)).save(folder / f"{' + '.join(names)}.{at}.png")

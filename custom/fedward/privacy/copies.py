@@ -14,7 +14,7 @@ QUANTILE = 0.95
 # One patient may go by two names, which would lift that quantile. So the threshold is also held within this
 # many standard deviations of the median, as the lower half shows them, and between these bounds.
 DEVIATIONS = 3.0
-LOWEST, HIGHEST = 0.45, 0.75
+LOWEST, HIGHEST = 0.42, 0.75
 # The paper's criterion: of the usual pixel distance to the nearest other patient, an image must keep this share.
 PIXEL_SHARE = 0.4
 CALIBRATION_IMAGES = 100

@@ -114,13 +114,20 @@ class Likeness:
 @cache
 def _poses() -> Tensor:
     """Maps (V, 2, 3) from a known image's coordinates to those of its crop, turn or mirror image."""
+    # Each is a turn in degrees, the zooms across and down, and how many steps the centre may lie aside.
+    shapes = [
+        (turn, zoom, zoom, 1 + (abs(turn) <= 16) + (turn == 0 and zoom > 1.3))
+        for turn in _TURNS
+        for zoom in _ZOOMS
+    ]
+    shapes += [(turn, zoom, zoom, 1) for turn in (90, 270) for zoom in _ZOOMS]
+    shapes += [(180 + turn, zoom, zoom, 1 + (turn == 0)) for turn in _TURNS[1:-1] for zoom in _ZOOMS[:-1]]
+    shapes += [(0, zoom, zoom, 1) for zoom in _UPRIGHT_ZOOMS]
+    shapes += [(0, across, down, 1) for across, down in itertools.permutations(_ZOOMS[2:], 2)]
     poses = []
-    turns = [(turn, 0.26) for turn in _TURNS] + [(turn, 0.13) for turn in (90, 180, 270)]
-    sizes = [*itertools.product(turns, _ZOOMS), *(((0, 0.13), zoom) for zoom in _UPRIGHT_ZOOMS)]
-    for ((turn, reach), zoom), side in itertools.product(sizes, (1, -1)):
-        cos, sin = zoom * math.cos(math.radians(turn)), zoom * math.sin(math.radians(turn))
-        linear = np.array([[side * cos, -side * sin], [sin, cos]])
-        steps = round((reach if abs(turn) <= 16 else 0.13) / 0.13) + (turn == 0 and zoom > 1.3)
+    for (turn, across, down, steps), side in itertools.product(shapes, (1, -1)):
+        cos, sin = math.cos(math.radians(turn)), math.sin(math.radians(turn))
+        linear = np.array([[side * across * cos, -side * across * sin], [down * sin, down * cos]])
         for centre in itertools.product(np.arange(-steps, steps + 1) * 0.13, repeat=2):
             poses.append(np.column_stack([linear, -linear @ centre]))
     return torch.tensor(np.array(poses), dtype=torch.float32)
