@@ -11,8 +11,8 @@ from alterations import KNOWN, OTHERS, trim
 from PIL import Image, ImageFilter, ImageOps
 from screening import prepare
 
-from fedward.data.reader import read_image
-from fedward.site.screening import screen_folder
+from fedward.intake.images.reader import read_image
+from fedward.site.screen_folder import screen_folder
 
 ORDINARY = KNOWN | {name: OTHERS[name] for name in ("JPEG", "shear", "shift", "shrunk to 48 px")}
 del ORDINARY["all six at once"]

@@ -14,11 +14,11 @@ import onnxruntime
 from monai import bundle
 from sklearn.metrics import roc_auc_score
 
-from fedward.core.thinning import at_most
-from fedward.data.config import load_site_config
+from fedward.config.site_settings import load_site_config
 from fedward.inference import load_model
 from fedward.inference.export import export_bundle, export_onnx, read_tensor
 from fedward.inference.model import images_under
+from fedward.sampling import subsample
 
 EXPORTED, OTHERS = 20, 40
 
@@ -36,7 +36,7 @@ def main(run, name, site, others, scratch):
     for folder in others:
         files = images_under(folder)
         flags = [
-            one.unfamiliar for one in model.predict(*files[at_most(OTHERS, of=len(files))]) if not one.error
+            one.unfamiliar for one in model.predict(*files[subsample(OTHERS, of=len(files))]) if not one.error
         ]
         print(f"Flagged as unfamiliar: {sum(flags)} of {len(flags)} in {folder.name}")
 

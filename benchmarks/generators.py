@@ -13,22 +13,22 @@ from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 from tabulate import tabulate
 
+from fedward.classifier.devices import best_device
+from fedward.classifier.features import feature_extractor
 from fedward.cli.options import parse_sites
-from fedward.core import packing
-from fedward.core.imageset import ImageSet
-from fedward.core.presets import load_study
-from fedward.core.study import NetworkConfig
-from fedward.data.dataset import open_site_data
-from fedward.metrics.features import feature_distance
-from fedward.server.model import first_weights
+from fedward.config.presets import load_study
+from fedward.config.study import NetworkConfig
+from fedward.experiments.generate import generate_pool
+from fedward.experiments.run import run_prepared
+from fedward.experiments.sites import prepare_sites
+from fedward.images import ImageSet
+from fedward.intake.site_data import open_site_data
+from fedward.metrics.feature_distances import feature_distance
 from fedward.server.pool import Pool
 from fedward.server.results import sample_sheet
-from fedward.site.outbox import Batch
-from fedward.study.generate import generate_pool
-from fedward.study.run import run_prepared
-from fedward.study.sites import prepare_sites
-from fedward.training.device import best_device
-from fedward.training.examples import describer
+from fedward.server.synthetic_step import first_weights
+from fedward.site.outbox import ScreenedBatch
+from fedward.storage import packing
 
 STUDY = load_study("breast-ultrasound")
 SIZE = STUDY.synthetic.generator.image_size
@@ -42,7 +42,7 @@ def make_pool(kind, source, folders, out):
     study = load_study("breast-ultrasound", [*changes, f"synthetic.generator.kind={kind}"])
     if source == "pooled":
         generate_pool(study, folders, out, report=id, tell=id)
-        batch = packing.load(next(out.glob("generators/*.samples")), Batch)
+        batch = packing.load(next(out.glob("generators/*.samples")), ScreenedBatch)
         return ImageSet.synthetic(batch.arrays), batch.screening.generated, batch.screening.copies
     study = study.model_copy(update={"synthetic": study.synthetic.model_copy(update={"source": source})})
     run_prepared(study, folders, out, via="local", report=id)
@@ -55,21 +55,23 @@ class Judge:
     """Real images are shrunk to the generators' size, so that resolution alone counts for nothing."""
 
     def __init__(self, sites):
-        self.describers = [describer(n, first_weights(n, 2, seed=0).arrays, best_device()) for n in BACKBONES]
+        self.describers = [
+            feature_extractor(n, first_weights(n, 2, seed=0).arrays, best_device()) for n in BACKBONES
+        ]
         self.real = {
             split: [
-                (images.labels, self.describe(images))
+                (images.labels, self.extract(images))
                 for images in (s.images(split, size=SIZE) for s in sites)
             ]
             for split in ("validation", "test")
         }
 
-    def describe(self, images):
-        return [describe(images.images) for describe in self.describers]
+    def extract(self, images):
+        return [extract(images.images) for extract in self.describers]
 
     def __call__(self, pool):
         """The distance to the test images, and the test AUC of the linear classifier that validates best."""
-        features, scores = self.describe(pool), []
+        features, scores = self.extract(pool), []
         labels = np.concatenate([labels for labels, _ in self.real["test"]])
         held_out = np.concatenate([found[0] for _, found in self.real["test"]])
         distance = np.mean(

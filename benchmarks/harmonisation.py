@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from fedward.core.tables import write_csv
-from fedward.report.comparison import spelled
+from fedward.report.comparison_report import format_estimate
+from fedward.storage.files import write_csv
 
 IMAGES = 800
 ARMS = ("centralised", "fedavg", "histogram", "harmonised")
@@ -76,7 +76,7 @@ def main(xray, out):
                     name,
                     f"{labels:.0%}",
                     *(f"{row['auc']['value']:.3f} / {row['accuracy']['value']:.0%}" for row in arms),
-                    spelled(gain, signed=True),
+                    format_estimate(gain, signed=True),
                     f"{sum(translated)} of {len(translated) - 1}",
                     " to ".join(f"{told[when]['site_accuracy']:.0%}" for when in ("before", "after")),
                 ]

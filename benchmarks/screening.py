@@ -12,9 +12,9 @@ from alterations import KNOWN, OTHERS
 from PIL import Image
 from tabulate import tabulate
 
-from fedward.data.intake import check_site, init_site
-from fedward.data.reader import read_image
-from fedward.site.screening import screen_folder
+from fedward.intake.check import check_site, init_site
+from fedward.intake.images.reader import read_image
+from fedward.site.screen_folder import screen_folder
 
 GROUPS = {
     "ultrasound": (["benign", "malignant"], ["busi", "breast", "uclm"]),

@@ -17,10 +17,10 @@ from pathlib import Path
 import torch
 from tabulate import tabulate
 
-from fedward.core.memory import keep_freed_memory
+from fedward.classifier.features import INFERENCE_BATCH
 from fedward.inference import load_model
 from fedward.inference.model import images_under
-from fedward.training.examples import INFERENCE_BATCH
+from fedward.runtime import keep_freed_memory
 
 SIZES = (80, 800)
 SHORT = (

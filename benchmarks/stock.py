@@ -12,9 +12,9 @@ from typing import Any
 from measure import measure
 from PIL import Image
 
-from fedward.core.study import StudyConfig
-from fedward.data.dataset import open_site_data
-from fedward.data.splits import SPLITS
+from fedward.config.study import StudyConfig
+from fedward.intake.cohort.splits import SPLITS
+from fedward.intake.site_data import open_site_data
 
 
 def run_baseline(sites: Mapping[str, Path], study: StudyConfig, rounds: int, folder: Path) -> dict[str, Any]:

@@ -23,10 +23,10 @@ from tabulate import tabulate
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fedward.cli.options import parse_sites
-from fedward.core.presets import load_study
-from fedward.core.run_folder import read_results
+from fedward.config.presets import load_study
+from fedward.experiments.sites import prepare_sites
 from fedward.site import ledger
-from fedward.study.sites import prepare_sites
+from fedward.storage.run_folder import read_results
 
 OURS, PAPER, NO_POOL = "breast-ultrasound", "breast-ultrasound-paper", "synthetic.source=none"
 # The paper's 100 rounds send DenseNet-121 to each site and back.

@@ -7,9 +7,9 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 from fedward.cli.main import main
+from fedward.experiments.local import LocalFederation
+from fedward.experiments.run import run
 from fedward.server.workflow import run_study
-from fedward.study.local import LocalFederation
-from fedward.study.run import run
 from support.released import released_python
 from support.studies import SITES, make_exports, make_site, tiny_study
 
@@ -17,6 +17,20 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Run only the tier that takes under three minutes.")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_slow(item):
+        marked = item.get_closest_marker("slow") or item.get_closest_marker("flare")
+        return marked or {"browse", "shared_data", "released", "harmonised"} & set(item.fixturenames)
+
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=list(filter(is_slow, items)))
+        items[:] = [item for item in items if not is_slow(item)]
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,16 @@
 import re
 import subprocess
+from collections import Counter
 
 import pytest
 from pydantic import BaseModel
 
-from fedward.core.errors import InputError
-from fedward.core.presets import PRESETS, load_study
-from fedward.core.study import StudyConfig
+from fedward.config.presets import PRESETS, load_study
+from fedward.config.study import StudyConfig
+from fedward.errors import InputError
 from fedward.flare.job import build_job
+from fedward.protocol.messages import REQUESTS
+from fedward.site.handlers import HANDLERS
 from support.environments import ROOT
 from support.studies import SITES
 
@@ -54,3 +57,17 @@ def test_links_in_the_docs_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("poc_workspace/*.md")]:
         for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_a_name_has_one_meaning():
+    files = [path for path in (ROOT / "custom").rglob("*.py") if not path.name.startswith("__")]
+    classes = Counter(
+        name for path in files for name in re.findall(r"^class (\w+)", path.read_text(), re.MULTILINE)
+    )
+    assert [name for name, count in classes.items() if count > 1] == []
+    # Exported bundles name fedward.inference.network.
+    assert [name for name, count in Counter(path.stem for path in files).items() if count > 1] == ["network"]
+
+
+def test_every_request_has_a_handler():
+    assert set(REQUESTS) == HANDLERS.keys()

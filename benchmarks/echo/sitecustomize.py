@@ -6,7 +6,7 @@ if "fedward.site.worker" in sys.orig_argv:
     import numpy as np
     from stamps import stamp
 
-    from fedward.site import work
+    from fedward.site import classifier_handlers
 
-    work.train = lambda *arguments, **options: stamp(sys.orig_argv[4]) or 0.0
-    work.predict = lambda model, examples: np.full((len(examples), 2), 0.5)
+    classifier_handlers.train = lambda *arguments, **options: stamp(sys.orig_argv[4]) or 0.0
+    classifier_handlers.predict = lambda model, examples: np.full((len(examples), 2), 0.5)

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from fedward.study.phantoms import write_phantom_hospital
+from fedward.synthetic.phantoms import write_phantom_hospital
 from support.studies import outcome_of, results_of, rows_of, set_options, site_options, weights_digest
 
 
@@ -87,6 +87,7 @@ def test_a_run_replaces_no_file_of_another_program(run, sites, tmp_path, name):
     assert (status, "would be replaced" in said, path.read_text()) == (2, True, "{}")
 
 
+@pytest.mark.slow
 def test_running_again_mends_whatever_is_damaged(run, sites, tmp_path, unbroken):
     out = shutil.copytree(unbroken, tmp_path / "out")
     for name in (
@@ -168,12 +169,14 @@ def test_small_hospitals_are_told_that_the_threshold_is_unsure_and_still_find_th
         (["federation.quorum=7"], "with only 3 sites"),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_study_is_explained_and_can_be_mended_in_place(run, sites, changes, message):
     status, said = run(sites, *changes)
     assert (status, message in said) == (2, True), said
     assert run(sites, "rounds=1")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_generated_pool_feeds_a_study_whose_sites_release_no_image(cli, run, sites, tmp_path):
     assert (
         cli("generate", "breast-ultrasound", *site_options(sites), "--out", tmp_path / "g", *set_options())[0]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data.exports import class_folders, cohort, save, save_dicom, speckle
+from support.exports import class_folders, cohort, save, save_dicom, speckle
 
 INIT = ("init", "site", "--from", "data", "--classes", "benign, malignant")
 

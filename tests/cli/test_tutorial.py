@@ -1,10 +1,13 @@
 import shlex
 import shutil
 
+import pytest
+
 from support.environments import shell_blocks
 from support.studies import results_of, rows_of, set_options
 
 
+@pytest.mark.slow
 def test_the_tutorials_commands_lead_to_a_report_and_predictions(cli, exports, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, export in (("north", "site-2"), ("south", "site-3")):

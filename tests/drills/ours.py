@@ -5,8 +5,8 @@ import time
 
 from drills.catalogue import DRILLS, strike
 from drills.deployment import ADMIN, Deployment, wait_until
-from fedward.core.faults import Fault
-from fedward.core.messages import failure
+from fedward.protocol.faults import Fault
+from fedward.protocol.messages import failure
 from fedward.server.workflow import run_study
 from support.federations import Tapped
 from support.studies import results_of, set_options, tiny_study, weights_digest

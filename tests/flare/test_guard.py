@@ -9,7 +9,7 @@ import pytest
 from nvflare.private.admin_defs import Message
 
 from drills.deployment import ADMIN, Deployment, wait_until
-from fedward.core.errors import InputError
+from fedward.errors import InputError
 from fedward.flare import guard
 from fedward.flare.job import CLIENT_CONFIG
 from fedward.flare.provision import provision

@@ -182,8 +182,8 @@ def test_a_hospital_is_added_without_touching_the_others(tmp_path):
     assert [path.read_bytes() for path in kept] == before
     assert len(second) == len(first) + 1
     assert len({(kit.folder / "startup" / "rootCA.pem").read_text() for kit in second}) == 1
-    roster = yaml.safe_load((tmp_path / "kits" / "localhost" / "local" / "fedward.yaml").read_text())
-    assert roster["sites"] == [*SITES, "late"]
+    participants = yaml.safe_load((tmp_path / "kits" / "localhost" / "local" / "fedward.yaml").read_text())
+    assert participants["sites"] == [*SITES, "late"]
 
 
 @pytest.mark.parametrize(

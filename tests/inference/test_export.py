@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fedward.core.storage import has_mark
-from fedward.data import pixels
+from fedward.classifier.resizing import resize_8_bit
 from fedward.inference import load_model
 from fedward.inference.export import WARNING
-from fedward.nets.resizing import resize_8_bit
+from fedward.intake.images import pixels
+from fedward.storage.files import has_mark
 from support.environments import ROOT
 
 
@@ -33,6 +33,7 @@ def case(request, exports, tmp_path):
     return [out / "model", "--site", site], files, expected
 
 
+@pytest.mark.slow
 def test_onnxruntime_matches_predict(cli, case, tmp_path):
     model, files, expected = case
     (tmp_path / "other.onnx").write_text("another program's model")
@@ -48,6 +49,7 @@ def test_onnxruntime_matches_predict(cli, case, tmp_path):
     assert str(ROOT).encode() not in (tmp_path / "m.onnx").read_bytes()
 
 
+@pytest.mark.slow
 def test_monais_loader_and_runner_match_predict(cli, case, tmp_path):
     from monai import bundle
 

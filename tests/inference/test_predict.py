@@ -6,10 +6,10 @@ import torch
 from PIL import Image
 from sklearn.metrics import recall_score, roc_auc_score
 
-from fedward.core.figures import Familiar
 from fedward.inference import load_model
-from fedward.metrics.features import distances_from, is_unfamiliar, reference_images
-from fedward.study.phantoms import write_phantom_hospital
+from fedward.metrics.feature_distances import distances_from, is_unfamiliar, reference_images
+from fedward.metrics.summaries import FeatureStats
+from fedward.synthetic.phantoms import write_phantom_hospital
 from support.studies import make_site, results_of, rows_of
 
 
@@ -90,7 +90,7 @@ def test_only_images_unlike_every_sites_are_flagged():
         )
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
-    sites = [Familiar(**dict(distances_from(reference, at(angle)[:30]))) for angle in (0.6, 0.9)]
+    sites = [FeatureStats(**dict(distances_from(reference, at(angle)[:30]))) for angle in (0.6, 0.9)]
     shares = [is_unfamiliar(at(angle), sites, reference).mean() for angle in (0, 0.6, 0.9, 1.3)]
     assert shares == pytest.approx([1, 0, 0, 1], abs=0.02)
 
@@ -100,7 +100,7 @@ def test_the_model_holds_no_vector_of_any_sites_images(unbroken):
     assert [site.centre for site in card.familiar] == [None] * 3
     network = load_model(unbroken).network
     drawn = torch.from_numpy(reference_images(card.study.network.image_size))[:, None].float()
-    np.testing.assert_allclose(card.reference, network.look_at(drawn)[2].mean(0).detach(), atol=1e-4)
+    np.testing.assert_allclose(card.reference, network.analyse(drawn)[2].mean(0).detach(), atol=1e-4)
 
 
 def test_a_scan_is_predicted_whatever_its_name_and_masks_are_counted(cli, unbroken, exports, tmp_path):

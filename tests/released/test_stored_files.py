@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fedward.core.presets import load_study
+from fedward.config.presets import load_study
 from support.federations import Tapped, run
 from support.studies import TINY, results_of, rows_of, set_options, weights_digest
 

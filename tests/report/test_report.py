@@ -6,7 +6,7 @@ import pytest
 
 from fedward.metrics.intervals import Estimate
 from fedward.report import estimates
-from fedward.report.comparison import verdict
+from fedward.report.comparison_report import verdict
 from support.studies import results_of
 
 MARKUP = "<script>document.title=1</script>"

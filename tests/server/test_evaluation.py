@@ -1,7 +1,7 @@
 import shutil
 
-from fedward.core.presets import load_study
-from fedward.study.phantoms import write_phantom_hospital
+from fedward.storage.model_folder import open_study
+from fedward.synthetic.phantoms import write_phantom_hospital
 from support.federations import Tapped, run
 from support.studies import change_site, make_site, results_of, tiny_study, weights_digest
 
@@ -23,7 +23,7 @@ def test_a_finished_model_is_tested_on_all_of_a_new_site_and_never_on_what_it_le
     )
     renamed = shutil.copytree(sites["site-1"], tmp_path / "renamed")
     federation = Tapped({"new": new, "renamed": renamed})
-    results = run(load_study(str(unbroken / "model")), federation, tmp_path / "out")
+    results = run(open_study(str(unbroken / "model")), federation, tmp_path / "out")
     assert [request.kind for request in federation.requests] == ["check", "store", "evaluate"]
     assert results["test"]["sites"]["new"]["images"] == 20
     assert results["test"]["sites"]["renamed"] == results_of(unbroken)["test"]["sites"]["site-1"]
@@ -32,6 +32,6 @@ def test_a_finished_model_is_tested_on_all_of_a_new_site_and_never_on_what_it_le
 
 def test_a_new_site_fits_a_translator_to_test_a_harmonised_model(harmonised, tmp_path):
     new = make_site(tmp_path / "new", write_phantom_hospital(tmp_path / "export", 4, patients=30))
-    results = run(load_study(str(harmonised)), Tapped({"new": new}), tmp_path / "out")
+    results = run(open_study(str(harmonised)), Tapped({"new": new}), tmp_path / "out")
     assert results["harmonisation"]["sites"]["new"]["translated"]
     assert results["test"]["sites"]["new"]["images"] == 10  # its translator has seen the rest

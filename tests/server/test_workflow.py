@@ -7,26 +7,26 @@ import safetensors.numpy
 from sklearn.metrics import roc_auc_score
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from fedward.core import packing
-from fedward.core.faults import Fault
-from fedward.core.messages import failure
-from fedward.core.packing import digest
-from fedward.core.progress import StudyStopped
-from fedward.server import model as server_model
+from fedward.protocol.faults import Fault
+from fedward.protocol.messages import failure
+from fedward.protocol.progress import StudyStopped
+from fedward.server import synthetic_step
 from fedward.server.aggregate import aggregate
+from fedward.storage import packing
+from fedward.storage.packing import digest
 from support.federations import Tapped, run, run_until
 from support.studies import SITES, make_exports, make_site, outcome_of, results_of, rows_of, tiny_study
 
 
 def test_sites_receive_the_weights_as_they_are_after_the_servers_step(sites, tmp_path, monkeypatch):
-    steps, step = [], server_model.ServerModel.synthetic_step
+    steps, step = [], synthetic_step.train_on_pool
 
-    def watched(self, weights, *rest):
-        after, count = step(self, weights, *rest)
-        steps.append((digest(weights), digest(after)))
+    def watched(state, *rest):
+        after, count = step(state, *rest)
+        steps.append((digest(state.weights), digest(after)))
         return after, count
 
-    monkeypatch.setattr(server_model.ServerModel, "synthetic_step", watched)
+    monkeypatch.setattr(synthetic_step, "train_on_pool", watched)
     study, federation = tiny_study(), Tapped(sites)
     results = run(study, federation, tmp_path / "out")
 
@@ -94,6 +94,7 @@ def test_metrics_reach_tensorboard(unbroken):
     ],
     ids=lambda changes: changes[0],
 )
+@pytest.mark.slow
 def test_each_option_trains_with_all_sites_and_changes_the_weights(sites, tmp_path, unbroken, changes):
     results = run(tiny_study(*changes), Tapped(sites), tmp_path / "out")
     assert [tuple(record["trained"]) for record in results["rounds"]] == [SITES] * 3
@@ -158,6 +159,7 @@ BAD_UPDATES = {
 }
 
 
+@pytest.mark.slow
 def test_a_bad_update_counts_for_as_little_as_none(sites, tmp_path):
     def run_with(spoil, name):
         def meddle(site, request, reply):
@@ -193,7 +195,7 @@ def test_a_site_that_missed_the_test_is_named_and_added_when_it_is_back(sites, t
 
 
 def test_a_bad_synthetic_step_never_reaches_the_sites(sites, tmp_path, monkeypatch):
-    monkeypatch.setattr(server_model, "train", lambda m, *a, **k: m.head.classify.bias.data.fill_(np.nan))
+    monkeypatch.setattr(synthetic_step, "train", lambda m, *a, **k: m.head.classify.bias.data.fill_(np.nan))
     federation = Tapped(sites)
     with pytest.raises(StudyStopped, match=r"synthetic step in round 1 .* not finite"):
         run(tiny_study(), federation, tmp_path / "out")
@@ -210,6 +212,7 @@ def test_an_absurd_size_is_refused_before_round_one(sites, tmp_path):
 
 # Twelve requests: check, store, generate, store, three rounds of two, calibration and the test.
 @pytest.mark.parametrize("kill_at", range(1, 13))
+@pytest.mark.slow
 def test_killed_at_any_request_a_study_resumes_to_the_same_weights(sites, tmp_path, unbroken, kill_at):
     run_until(kill_at, tiny_study(), sites, tmp_path / "out")
     resumed = Tapped(sites)
@@ -281,8 +284,8 @@ def test_every_sites_problems_are_told_at_once(exports, tmp_path):
 
 
 def test_three_classes_train_report_and_predict(cli, tmp_path):
-    from fedward.core.release import ReleasePolicy
-    from fedward.data.intake import check_site, init_site
+    from fedward.config.site_settings import ReleasePolicy
+    from fedward.intake.check import check_site, init_site
 
     (export,) = make_exports(tmp_path, ["a"]).values()
     table = export / "labels.csv"

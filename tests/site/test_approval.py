@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from fedward.core.faults import Fault, Reason
-from fedward.core.messages import Generate, Store, failure
-from fedward.core.packing import digest
-from fedward.core.progress import AWAITING, StudyStopped
-from fedward.server.model import feature_weights
+from fedward.protocol.faults import Fault, Reason
+from fedward.protocol.messages import Generate, Store, failure
+from fedward.protocol.progress import AWAITING, StudyStopped
+from fedward.server.initial_weights import feature_weights
 from fedward.site import ledger, outbox
 from fedward.site.site import Site
+from fedward.storage.packing import digest
 from support.federations import Tapped, ask, run
 from support.studies import change_site, outcome_of, tiny_study
 

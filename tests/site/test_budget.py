@@ -1,9 +1,9 @@
 import pytest
 
-from fedward.core.faults import Fault
-from fedward.core.messages import failure
-from fedward.core.progress import StudyStopped
-from fedward.privacy.accounting import epsilon_of
+from fedward.classifier.accounting import epsilon_of
+from fedward.protocol.faults import Fault
+from fedward.protocol.messages import failure
+from fedward.protocol.progress import StudyStopped
 from fedward.site import ledger
 from fedward.site.site import Site
 from support.federations import Tapped, ask, run, run_until
@@ -89,7 +89,7 @@ def test_under_a_budget_no_figure_is_about_a_patient_who_has_trained(sites, tmp_
         }
         return ask(Site("site-1", folder), request.model_copy(update=update))
 
-    assert asked(evaluate, "evaluation.only=site-1").figures.images == tested["images"]
+    assert asked(evaluate, "evaluation.only=site-1").metrics.images == tested["images"]
     assert asked(evaluate, "split.fold=1") == asked(validate, "split.seed=1") == failure(Fault.SPLIT_PINNED)
     # Nor if the hospital lets the split change. Fold 2 tests only those whom fold 0 trained on.
     (folder / "pinned-split.json").unlink()

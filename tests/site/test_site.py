@@ -7,17 +7,17 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
-from fedward.core.faults import Fault, Reason
-from fedward.core.imageset import ImageSet
-from fedward.core.messages import Check, Generate, Store, Train, TrainGenerator, failure
-from fedward.core.packing import digest, pack
-from fedward.core.presets import load_study
-from fedward.data.dataset import SiteData, open_site_data
-from fedward.data.intake import check_site
-from fedward.server.model import feature_weights
-from fedward.site import ledger, outbox, received, synthesis
+from fedward.config.presets import load_study
+from fedward.images import ImageSet
+from fedward.intake.check import check_site
+from fedward.intake.site_data import SiteData, open_site_data
+from fedward.protocol.faults import Fault, Reason
+from fedward.protocol.messages import Check, Generate, Store, Train, TrainGenerator, failure
+from fedward.server.initial_weights import feature_weights
+from fedward.site import ledger, outbox, received
 from fedward.site.site import Site
-from fedward.site.work import StudyWork
+from fedward.storage.packing import digest, pack
+from fedward.synthetic import synthesis
 from support import federations
 from support.federations import Tapped, run
 from support.studies import change_site, make_site, rows_of, tiny_study
@@ -45,13 +45,13 @@ def test_generator_weights_stay_by_default(sites):
 
 
 def test_a_release_that_is_withdrawn_during_the_work_stays(sites, monkeypatch):
-    sample = synthesis.Generator.sample
+    sample = synthesis.ImageGenerator.sample
 
     def withdraw(self, label, count):
         change_site(sites["site-1"], release={"allow": ["metrics"]})
         return sample(self, label, count)
 
-    monkeypatch.setattr(synthesis.Generator, "sample", withdraw)
+    monkeypatch.setattr(synthesis.ImageGenerator, "sample", withdraw)
     assert ask(sites["site-1"], GENERATE) == failure(Fault.REFUSES_SYNTHETIC_IMAGES)
 
 
@@ -65,7 +65,7 @@ def test_an_exception_leaves_as_a_code_and_its_text_stays_in_the_site_log(sites,
     def fail(self):
         raise ValueError("cannot read PLANTED_NAME.dcm")
 
-    monkeypatch.setattr(StudyWork, "status", fail)
+    monkeypatch.setattr(received.Received, "digests", fail)
     assert Site("a", sites["site-1"]).handle(pack(Check(study=tiny_study()))) == pack(failure(Fault.ERROR))
     assert "PLANTED_NAME" in (sites["site-1"] / "site.log").read_text()
 
@@ -118,7 +118,7 @@ def test_a_bad_generator_releases_nothing_and_says_why(sites, monkeypatch, reaso
         Reason.COLLAPSED: noise[[0] * 5],
         Reason.UNLIKE: noise,
     }
-    monkeypatch.setattr(synthesis.Generator, "sample", lambda self, label, count: drawn[reason])
+    monkeypatch.setattr(synthesis.ImageGenerator, "sample", lambda self, label, count: drawn[reason])
     samples = ask(sites["site-1"], GENERATE.model_copy(update={"study": study}))
     assert (samples.screening.withheld, len(samples.arrays["images"])) == ({0: reason, 1: reason}, 0)
 
@@ -201,7 +201,9 @@ def test_a_generator_sees_mirror_images_only_where_left_and_right_do_not_matter(
     images[:, :, :8] = 255
     study = load_study(preset, ["synthetic.generator.image_size=32", "synthetic.generator.max_steps=1"])
     real = ImageSet.synthetic({"images": images, "labels": np.arange(8) % 2})
-    lessons = synthesis.Synthesis(real, study, tmp_path, torch.device("cpu"))._generator({})._lessons
-    batch = lessons.batch(lessons.balanced_labels(400))[0]
+    real_batches = (
+        synthesis.Synthesis(real, study, tmp_path, torch.device("cpu"))._generator({})._real_batches
+    )
+    batch = real_batches.batch(real_batches.balanced_labels(400))[0]
     assert (batch[:, 0, 0, -1] > 0).float().mean() == pytest.approx(share, abs=0.1)
-    assert (lessons.mean_and_spread()[0][0, -1] > -1) == bool(share)
+    assert (real_batches.mean_and_spread()[0][0, -1] > -1) == bool(share)

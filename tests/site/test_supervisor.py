@@ -1,10 +1,11 @@
 import psutil
+import pytest
 
-from fedward.core.faults import Fault
-from fedward.core.messages import Check, Generate, Store, failure, read_reply
-from fedward.core.packing import digest, pack
-from fedward.server.model import feature_weights
+from fedward.protocol.faults import Fault
+from fedward.protocol.messages import Check, Generate, Store, failure, read_reply
+from fedward.server.initial_weights import feature_weights
 from fedward.site.supervisor import Supervisor
+from fedward.storage.packing import digest, pack
 from support.studies import change_site, tiny_study
 
 CHECK = pack(Check(study=tiny_study()))
@@ -15,6 +16,7 @@ def workers():
     return [p for p in children if "fedward.site.worker" in p.cmdline()]
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_replaced_and_giving_up_leaves_none(sites):
     supervisor = Supervisor("a", sites["site-1"])
     answer = supervisor.handle(CHECK, give_up=lambda: False)
@@ -34,6 +36,7 @@ def test_an_import_error_is_told_at_once_and_logged_at_the_site(sites, tmp_path,
     assert "a broken installation" in (sites["site-1"] / "site.log").read_text()
 
 
+@pytest.mark.slow
 def test_taking_turns_does_not_turn_off_the_review_of_images(sites, tmp_path):
     folder, arrays = (
         change_site(sites["site-1"], release={"review_images": True}),

@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 
-from fedward.core.messages import read_reply
-from fedward.core.packing import pack
+from fedward.experiments.local import LocalFederation
+from fedward.protocol.messages import read_reply
 from fedward.server.workflow import run_study
-from fedward.study.local import LocalFederation
+from fedward.storage.packing import pack
 from support.studies import results_of
 
 
@@ -25,9 +25,6 @@ class Tapped(LocalFederation):
 
     def sent(self, kind):
         return [request for request in self.requests if request.kind == kind]
-
-    def all_bytes(self):
-        return b"".join(pack(reply) for replies in self.replies for reply in replies.values())
 
 
 def ask(site, request):

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, ndtri
 
-from fedward.metrics.rates import Predictions
+from fedward.metrics.predictions import Predictions
 
 
 def patients_and_noise(random, count, likeness):

@@ -6,11 +6,11 @@ import sys
 import safetensors.numpy
 import yaml
 
-from fedward.core.packing import digest
-from fedward.core.presets import load_study
-from fedward.core.release import ReleasePolicy
-from fedward.data.intake import check_site, init_site
-from fedward.study.phantoms import write_phantom_hospital
+from fedward.config.presets import load_study
+from fedward.config.site_settings import ReleasePolicy
+from fedward.intake.check import check_site, init_site
+from fedward.storage.packing import digest
+from fedward.synthetic.phantoms import write_phantom_hospital
 
 SITES = ("site-1", "site-2", "site-3")
 # The whole default recipe, with a network and generators that train in moments and need no download.

@@ -8,8 +8,8 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 
-from fedward.core.progress import AWAITING, TRAINING, Progress, Report
-from fedward.core.run_folder import REPORT, RESULTS, read_results
+from fedward.protocol.progress import AWAITING, TRAINING, Progress, ProgressCallback
+from fedward.storage.run_folder import REPORT, RESULTS, read_results
 
 errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
@@ -50,7 +50,7 @@ class _Bars:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Report]:
+def progress_bars() -> Iterator[ProgressCallback]:
     columns = (
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(bar_width=20),
@@ -71,8 +71,8 @@ def progress_bars() -> Iterator[Report]:
 
 
 def print_results(folder: Path) -> None:
-    from fedward.core.pages import span
-    from fedward.report.results import load_results
+    from fedward.report.migration import load_results
+    from fedward.storage.pages import format_interval
 
     results = load_results(folder)
     test, rounds, synthetic = results["test"], results["rounds_completed"], results["synthetic"]
@@ -83,8 +83,8 @@ def print_results(folder: Path) -> None:
             str(scores["images"]),
             "no ids" if scores["patient_ids"] is False else str(scores["patients"]),
         )
-        table.add_row(site, _figure(scores["auc"]), span(scores["auc_interval"]), *rates, *counts)
-    table.add_row("Mean", _figure(test["mean_auc"]), span(test["mean_auc_interval"]))
+        table.add_row(site, _figure(scores["auc"]), format_interval(scores["auc_interval"]), *rates, *counts)
+    table.add_row("Mean", _figure(test["mean_auc"]), format_interval(test["mean_auc_interval"]))
     _console().print(table)
     lines = [
         f"The model is that of round {results['best_round']} of {rounds}, chosen on validation data."
@@ -117,7 +117,7 @@ def print_results(folder: Path) -> None:
 
 
 def print_comparison(folder: Path) -> None:
-    from fedward.report.comparison import TABLES, as_text
+    from fedward.report.comparison_report import TABLES, as_text
 
     results = read_results(folder)
     for rows in filter(None, (results["arms"], results["differences"])):

@@ -4,9 +4,16 @@ import sys
 
 import typer
 
-from fedward.cli import consortium, experiments, model, poc, run, site
-from fedward.core.errors import FedwardError
-from fedward.core.memory import keep_freed_memory
+from fedward.cli import (
+    comparison_commands,
+    consortium_commands,
+    model_commands,
+    poc_commands,
+    run_commands,
+    site_commands,
+)
+from fedward.errors import FedwardError
+from fedward.runtime import keep_freed_memory
 
 app = typer.Typer(
     help="Train one image classifier across hospitals while their images stay home.",
@@ -15,12 +22,31 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(
-    site.app, name="site", help="Prepare one hospital's data, and control what leaves.", no_args_is_help=True
+    site_commands.app,
+    name="site",
+    help="Prepare one hospital's data, and control what leaves.",
+    no_args_is_help=True,
 )
-app.add_typer(consortium.job_app, name="job", help="Build FLARE jobs.", no_args_is_help=True)
-app.add_typer(poc.app, name="poc", help="Start and stop a FLARE POC on this machine.", no_args_is_help=True)
-_COMMANDS = (run.demo, run.run, experiments.compare, model.report, model.predict, model.export, run.generate)
-for command in (*_COMMANDS, experiments.divide, consortium.provision, consortium.upgrade, consortium.submit):
+app.add_typer(consortium_commands.job_app, name="job", help="Build FLARE jobs.", no_args_is_help=True)
+app.add_typer(
+    poc_commands.app, name="poc", help="Start and stop a FLARE POC on this machine.", no_args_is_help=True
+)
+_COMMANDS = (
+    run_commands.demo,
+    run_commands.run,
+    comparison_commands.compare,
+    model_commands.report,
+    model_commands.predict,
+    model_commands.export,
+    run_commands.generate,
+)
+for command in (
+    *_COMMANDS,
+    comparison_commands.divide,
+    consortium_commands.provision,
+    consortium_commands.upgrade,
+    consortium_commands.submit,
+):
     app.command()(command)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fedward.core.errors import InputError
+from fedward.errors import InputError
 
 
 class Transport(StrEnum):

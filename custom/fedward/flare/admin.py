@@ -10,7 +10,7 @@ from typing import TypeVar
 from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session, new_secure_session
 
-from fedward.core.errors import FedwardError, InputError
+from fedward.errors import FedwardError, InputError
 
 T = TypeVar("T")
 # Answers that say something about a job, over a connection that is fine.

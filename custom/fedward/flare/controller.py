@@ -15,16 +15,16 @@ from nvflare.apis.impl.controller import Controller
 from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 
-from fedward.core.errors import InputError
-from fedward.core.memory import keep_freed_memory
-from fedward.core.presets import load_study
-from fedward.core.progress import Outcome, Progress, StudyStopped
-from fedward.core.run_folder import REPORT, RESAMPLES, RESULTS, SAMPLES
-from fedward.core.storage import write_text
+from fedward.config.presets import load_study
+from fedward.errors import InputError
 from fedward.flare import wire
 from fedward.flare.federation import FlareFederation
 from fedward.flare.kit_settings import read_kit_settings
 from fedward.flare.wire import JobStatus
+from fedward.protocol.progress import Outcome, Progress, StudyStopped
+from fedward.runtime import keep_freed_memory
+from fedward.storage.files import write_text
+from fedward.storage.run_folder import REPORT, RESAMPLES, RESULTS, SAMPLES
 
 # What a download holds. Checkpoints and the pool stay at the server.
 DELIVERED = ("model", "tensorboard", REPORT, SAMPLES, RESAMPLES, RESULTS)
@@ -109,7 +109,7 @@ class StudyController(Controller):
                     self._deliver(folder)
             raise
         if not settings.study_folder:
-            from fedward.report.run import write_report
+            from fedward.report.run_report import write_report
 
             write_report(folder)
             self._deliver(folder)

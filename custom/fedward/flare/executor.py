@@ -11,14 +11,14 @@ from nvflare.apis.fl_context import FLContext
 from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 
-from fedward.core.errors import InputError
-from fedward.core.faults import Fault, SiteFault
-from fedward.core.memory import keep_freed_memory, return_freed_memory
-from fedward.core.messages import failure, read_request
-from fedward.core.packing import pack, unpack
+from fedward.errors import InputError
 from fedward.flare import wire
 from fedward.flare.kit_settings import read_kit_settings
+from fedward.protocol.faults import Fault, SiteFault
+from fedward.protocol.messages import failure, read_request
+from fedward.runtime import keep_freed_memory, return_freed_memory
 from fedward.site.supervisor import Supervisor
+from fedward.storage.packing import pack, unpack
 
 
 class SiteExecutor(Executor):

@@ -10,12 +10,12 @@ from nvflare.apis.impl.controller import Controller
 from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 
-from fedward.core.faults import Fault
-from fedward.core.memory import return_freed_memory
-from fedward.core.messages import Reply, Request, Scores, Validate, failure, read_reply
-from fedward.core.packing import Arrays, pack
-from fedward.core.progress import StudyStopped
 from fedward.flare import wire
+from fedward.protocol.faults import Fault
+from fedward.protocol.messages import Reply, Request, Scores, Validate, failure, read_reply
+from fedward.protocol.progress import StudyStopped
+from fedward.runtime import return_freed_memory
+from fedward.storage.packing import Arrays, pack
 
 
 class _Kept(NamedTuple):

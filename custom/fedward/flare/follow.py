@@ -9,11 +9,11 @@ from typing import Any
 from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session
 
-from fedward.core.errors import FedwardError
-from fedward.core.progress import Progress, Report
+from fedward.errors import FedwardError
 from fedward.flare import wire
 from fedward.flare.admin import Admin, Unreachable
 from fedward.flare.wire import JobStatus
+from fedward.protocol.progress import Progress, ProgressCallback
 
 POLL_SECONDS = 0.5
 # How long FLARE may call a job RUNNING without a process, before we abort it; and again, before we leave it.
@@ -44,7 +44,7 @@ class Follower:
     admin: Admin
     job_id: str
     sites: Sequence[str]
-    report: Report
+    report: ProgressCallback
     patience: float
     may_restart: bool = True
     status: JobStatus = field(default_factory=JobStatus)

@@ -28,10 +28,10 @@ from nvflare.private.fed.client.admin import RequestProcessor
 from nvflare.private.fed.client.admin_commands import AdminCommands
 from nvflare.private.fed.client.client_req_processors import ClientRequestProcessors
 
-from fedward.core import model_folder
-from fedward.core.limits import MAX_MESSAGE_BYTES
+from fedward.config.limits import MAX_MESSAGE_BYTES
 from fedward.flare import wire
 from fedward.flare.job import CLIENT_CONFIG, CLIENT_FILE, SERVER_FILE
+from fedward.storage import model_folder
 
 # What the client's main process does for the server, and whether each request must name a job.
 REQUESTS = {

@@ -9,11 +9,11 @@ from typing import Any
 import yaml
 
 import fedward
-from fedward.core import model_folder
-from fedward.core.errors import InputError
-from fedward.core.storage import write_json, write_text
-from fedward.core.study import CENTRALISED, StudyConfig
+from fedward.config.study import CENTRALISED, StudyConfig
+from fedward.errors import InputError
 from fedward.flare import wire
+from fedward.storage import model_folder
+from fedward.storage.files import write_json, write_text
 
 CONTROLLER = "fedward.flare.controller.StudyController"
 EXECUTOR = "fedward.flare.executor.SiteExecutor"

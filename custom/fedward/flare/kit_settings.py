@@ -6,8 +6,8 @@ from typing import Literal
 import yaml
 from pydantic import Field
 
-from fedward.core.settings import Settings, read_yaml, validate
-from fedward.core.storage import write_text
+from fedward.config.settings import Settings, read_yaml, validate
+from fedward.storage.files import write_text
 
 FILE = Path("local") / "fedward.yaml"
 

@@ -11,10 +11,8 @@ from typing import Any
 
 import yaml
 
-from fedward.core.errors import FedwardError, InputError
-from fedward.core.progress import Progress, Report
-from fedward.core.storage import write_text
-from fedward.core.study import StudyConfig
+from fedward.config.study import StudyConfig
+from fedward.errors import FedwardError, InputError
 from fedward.flare import wire
 from fedward.flare.admin import Admin, Unreachable
 from fedward.flare.follow import jobs_by_site
@@ -23,6 +21,8 @@ from fedward.flare.kit_settings import KitSettings
 from fedward.flare.processes import Processes, end_marked, guarded, marked
 from fedward.flare.provision import BUILDERS, configure_kits, participants
 from fedward.flare.submit import Submission
+from fedward.protocol.progress import Progress, ProgressCallback
+from fedward.storage.files import write_text
 
 START_SECONDS = 120
 
@@ -82,7 +82,7 @@ def start_poc(
     raise FedwardError(f"The POC did not start. {processes.log} says why; {admin.address} may be in use.")
 
 
-def run_in_poc(study: StudyConfig, sites: Mapping[str, Path], out: Path, report: Report) -> None:
+def run_in_poc(study: StudyConfig, sites: Mapping[str, Path], out: Path, report: ProgressCallback) -> None:
     """In a POC of its own, which ends with this process."""
     report(Progress(stage="Starting FLARE"))
     with guarded(out / "flare.log") as (processes, scratch):

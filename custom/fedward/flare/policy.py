@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fedward.core.errors import InputError
-from fedward.core.storage import write_json
+from fedward.errors import InputError
 from fedward.flare.job import CONTROLLER, EXECUTOR
 from fedward.flare.storage import JOBS
+from fedward.storage.files import write_json
 
 # Three missed heartbeats. FLARE's 600 s would stall a round for that long.
 HEARTBEAT_TIMEOUT = 30

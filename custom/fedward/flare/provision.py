@@ -14,8 +14,8 @@ from nvflare.lighter.prov_utils import prepare_builders
 from nvflare.lighter.provision import prepare_project
 from nvflare.lighter.provisioner import Provisioner
 
-from fedward.core.errors import InputError
-from fedward.core.settings import read_yaml
+from fedward.config.settings import read_yaml
+from fedward.errors import InputError
 from fedward.flare.job import check_site_names
 from fedward.flare.kit_settings import FILE, KitSettings, read_kit_settings
 from fedward.flare.policy import protect

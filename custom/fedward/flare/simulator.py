@@ -8,20 +8,22 @@ from pathlib import Path
 
 import psutil
 
-from fedward.core.errors import FedwardError
-from fedward.core.progress import Report, StudyStopped
-from fedward.core.storage import write_json
-from fedward.core.study import StudyConfig
+from fedward.config.study import StudyConfig
+from fedward.errors import FedwardError
 from fedward.flare import wire
 from fedward.flare.job import CONTROLLER, EXECUTOR, build_job
 from fedward.flare.kit_settings import KitSettings
 from fedward.flare.processes import guarded
 from fedward.flare.wire import JobStatus
+from fedward.protocol.progress import ProgressCallback, StudyStopped
+from fedward.storage.files import write_json
 
 CLIENT_MODULE = "nvflare.private.fed.app.simulator.simulator_worker"
 
 
-def run_in_simulator(study: StudyConfig, sites: Mapping[str, Path], out: Path, report: Report) -> None:
+def run_in_simulator(
+    study: StudyConfig, sites: Mapping[str, Path], out: Path, report: ProgressCallback
+) -> None:
     with guarded(out / "flare.log") as (processes, scratch):
         job, workspace = scratch / "job", scratch / "simulator"
         build_job(study, job, sites=list(sites))
@@ -41,7 +43,9 @@ def run_in_simulator(study: StudyConfig, sites: Mapping[str, Path], out: Path, r
         raise StudyStopped(status.outcome, status.message)
 
 
-def _follow(simulator: psutil.Process, status_file: Path, site_count: int, report: Report) -> JobStatus:
+def _follow(
+    simulator: psutil.Process, status_file: Path, site_count: int, report: ProgressCallback
+) -> JobStatus:
     """Until the study ends or a process does. The simulator would wait for a dead site until the deadline."""
     status = JobStatus()
     clients: set[psutil.Process] = set()

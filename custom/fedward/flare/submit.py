@@ -12,17 +12,17 @@ from pathlib import Path
 from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session
 
-from fedward.core.errors import Damaged, FedwardError
-from fedward.core.progress import CHECKING, TRAINING, Progress, Report, StudyStopped
-from fedward.core.run_folder import read_results, require_own_outputs
-from fedward.core.storage import atomic_path
-from fedward.core.study import StudyConfig
+from fedward.config.study import StudyConfig
+from fedward.errors import Damaged, FedwardError
 from fedward.flare import wire
 from fedward.flare.admin import Admin, Unreachable
 from fedward.flare.follow import Follower, job_status, jobs_by_site
 from fedward.flare.job import build_job
 from fedward.flare.kit_settings import read_kit_settings
 from fedward.flare.wire import JobStatus
+from fedward.protocol.progress import CHECKING, TRAINING, Progress, ProgressCallback, StudyStopped
+from fedward.storage.files import atomic_path
+from fedward.storage.run_folder import read_results, require_own_outputs
 
 # Jobs in a row that may end without finishing a round.
 FRUITLESS_JOBS = 4
@@ -35,7 +35,7 @@ class Submission:
     study: StudyConfig
     admin_kit: Path
     out: Path
-    report: Report
+    report: ProgressCallback
     sites: Sequence[str] = ()
     patience: float = 600.0  # seconds to wait for a server or a quorum that has gone away
     ship_code: bool = False

@@ -3,9 +3,9 @@
 A task or its result is one packed message as plain bytes, so FLARE never has to decode a tensor.
 """
 
-from fedward.core.progress import Outcome, Progress
-from fedward.core.settings import Settings
-from fedward.core.study import StudyConfig
+from fedward.config.settings import Settings
+from fedward.config.study import StudyConfig
+from fedward.protocol.progress import Outcome, Progress
 
 TASK = "fedward"
 MESSAGE = "message"

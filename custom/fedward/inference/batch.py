@@ -8,18 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from fedward.core.errors import InputError
-from fedward.core.progress import Progress, Report
-from fedward.core.storage import atomic_path
-from fedward.core.tables import Cell, write_csv
-from fedward.data.reader import read_image
+from fedward.errors import InputError
 from fedward.inference.model import Model, Prediction, images_under
+from fedward.intake.images.reader import read_image
+from fedward.protocol.progress import Progress, ProgressCallback
+from fedward.storage.files import CsvCell, atomic_path, write_csv
 
 OVERLAY_SIDE = 768
 
 
 def predict_to_table(
-    model: Model, paths: Sequence[Path], out: Path, *, saliency: Path | None, report: Report
+    model: Model, paths: Sequence[Path], out: Path, *, saliency: Path | None, report: ProgressCallback
 ) -> Counter[str]:
     """Returns how many images were `predicted`, `unfamiliar` and `unreadable`, and how many were `masks`."""
     found = [images_under(path) for path in paths]
@@ -37,7 +36,7 @@ def predict_to_table(
         "unfamiliar",
         *(f"probability {name}" for name in by_class),
     ]
-    rows: list[list[Cell]] = [[*header, *["saliency"] * bool(saliency)]]
+    rows: list[list[CsvCell]] = [[*header, *["saliency"] * bool(saliency)]]
     counts = Counter(masks=len({file for _, masks in found for file in masks} - set(files)))
     stems: Counter[str] = Counter()
     for one in model.predict_files(files):

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 
 from fedward import __version__
-from fedward.core.errors import FedwardError, InputError
-from fedward.core.storage import atomic_path, has_mark, write_json, write_text
-from fedward.data.reader import network_input, read_image
+from fedward.errors import FedwardError, InputError
 from fedward.inference.model import Model
 from fedward.inference.network import Network
+from fedward.intake.images.reader import network_input, read_image
+from fedward.storage.files import atomic_path, has_mark, write_json, write_text
 
 TOLERANCE = 1e-4
 INPUT = "Whole grey levels from 0 to 255, upright and cropped to the scan region, as `fedward site preview` saves them"
@@ -60,7 +60,7 @@ def export_onnx(model: Model, out: Path) -> None:
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
         found = session.run(None, {"image": trial[None, None].astype(np.float32)})[0]
         levels = torch.tensor(network_input(trial, network.classifier.config.image_size))[None, None].float()
-        if not (gap := np.abs(found - network.look_at(levels)[0].numpy()).max()) <= TOLERANCE:
+        if not (gap := np.abs(found - network.analyse(levels)[0].numpy()).max()) <= TOLERANCE:
             raise FedwardError(
                 f"onnxruntime's answer differs from the model's by {gap:.2g}. Use --format monai-bundle."
             )

@@ -12,20 +12,18 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from fedward.core import model_folder, packing
-from fedward.core.errors import InputError
-from fedward.core.model_folder import ModelCard
-from fedward.data.decoding import read_files
-from fedward.data.masks import pair_masks
-from fedward.data.reader import shows_a_scan
-from fedward.data.scan import list_images
+from fedward.classifier.devices import best_device, full_float32
+from fedward.classifier.features import INFERENCE_BATCH
+from fedward.harmonisation.translators import load_translator
 from fedward.inference.network import Network
-from fedward.metrics.features import is_unfamiliar
-from fedward.metrics.rates import predicted
-from fedward.nets.precision import full_float32
-from fedward.nets.translator import StoredTranslator, translator_path
-from fedward.training.device import best_device
-from fedward.training.examples import INFERENCE_BATCH
+from fedward.intake.images.decoding import read_files
+from fedward.intake.images.reader import shows_a_scan
+from fedward.intake.labels.masks import pair_masks
+from fedward.intake.listing import list_images
+from fedward.metrics.feature_distances import is_unfamiliar
+from fedward.metrics.predictions import predicted
+from fedward.storage import model_folder, packing
+from fedward.storage.model_folder import ModelCard
 
 Location = str | PathLike[str]
 
@@ -78,7 +76,7 @@ class Model:
         classifier = self.network.classifier
         levels = torch.from_numpy(np.stack([image for _, image in readable]))
         with full_float32():
-            found, features, embedded = self.network.look_at(levels[:, None].to(classifier.mean))
+            found, features, embedded = self.network.analyse(levels[:, None].to(classifier.mean))
         probabilities, evidence = found.cpu().numpy(), classifier.evidence(features).cpu().numpy()
         side, familiar = round(evidence.shape[1] ** 0.5), self.card.familiar
         flags = is_unfamiliar(embedded.cpu().numpy(), familiar, self.card.reference) if familiar else None
@@ -99,22 +97,6 @@ def load_model(folder: Location, *, site: Location | None = None) -> Model:
     card = model_folder.read_card(path)
     translator = load_translator(card, None if site is None else Path(site))
     return Model(card, model_folder.read_weights(path, card), translator)
-
-
-def load_translator(card: ModelCard, site_dir: Path | None) -> nn.Module:
-    if card.look is None:
-        return nn.Identity()
-    if site_dir is None:
-        raise InputError(
-            f"This model learned from images translated to the look of {card.look.target_site}, and needs the "
-            "translator of the hospital whose images it will see. Give that hospital's folder with --site."
-        )
-    stored = packing.load(translator_path(site_dir, card.look.key), StoredTranslator)
-    if stored is None:
-        raise InputError(
-            f"{site_dir} has no translator for this model. Fit one with `fedward site harmonise {site_dir} MODEL_DIR`."
-        )
-    return stored.network(card.study.harmonisation)
 
 
 def images_under(path: Path) -> tuple[list[Path], list[Path]]:

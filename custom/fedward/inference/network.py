@@ -4,13 +4,13 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from fedward.core.figures import Decision
-from fedward.core.harmonisation import HarmonisationConfig
-from fedward.core.study import NetworkConfig
-from fedward.data.reader import CACHE_SIZE
-from fedward.nets.classifier import Classifier
-from fedward.nets.resizing import resize_8_bit
-from fedward.nets.translator import new_translator, translate
+from fedward.classifier.network import Classifier
+from fedward.classifier.resizing import resize_8_bit
+from fedward.config.harmonisation import HarmonisationConfig
+from fedward.config.study import NetworkConfig
+from fedward.harmonisation.translators import new_translator, translate
+from fedward.intake.images.reader import CACHE_SIZE
+from fedward.metrics.summaries import Decision
 
 
 class Network(nn.Module):
@@ -32,9 +32,9 @@ class Network(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         """(B, 1, H, W) of whole grey levels from 0 to 255, at any size, to probabilities (B, K)."""
         levels = resize_8_bit(resize_8_bit(image, CACHE_SIZE), self.classifier.config.image_size)
-        return self.look_at(levels)[0].float()
+        return self.analyse(levels)[0].float()
 
-    def look_at(self, levels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def analyse(self, levels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Images of the network's own size to their probabilities, features and embeddings."""
         pixels = (
             translate(self.translator, levels) if isinstance(self.translator, nn.Module) else levels

@@ -1,1 +1,1 @@
-"""AUC and its interval."""
+"""AUC, intervals, calibration and the threshold."""

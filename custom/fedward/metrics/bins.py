@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit, ndtri
 
-from fedward.core.figures import MAX_BINS, Bin
 from fedward.metrics.auc import Labels, weighted_auc
+from fedward.metrics.summaries import MAX_BINS, Bin
 
 Floats = NDArray[np.float64]
 LIMIT = 30.0

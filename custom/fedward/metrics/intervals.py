@@ -81,7 +81,9 @@ def _variance(auc: ArrayLike, cases: float = 20, controls: float = 40) -> Floats
 def _standard_error(auc: Estimate) -> float:
     """The one that its interval implies, for a true AUC at the interval's centre."""
     far = auc.low if auc.value >= 0.5 else auc.high
-    return float(abs(auc.value - far) / Z * np.sqrt(_variance(_centre(auc)) / max(_variance(far), 1e-12)))
+    return float(
+        abs(auc.value - far) / Z * np.sqrt(_variance(_centre(auc)) / max(float(_variance(far)), 1e-12))
+    )
 
 
 def _centre(auc: Estimate) -> float:
@@ -125,9 +127,9 @@ def mean_auc(
     shares = np.ones(len(parts)) if weights is None else np.array(weights)
     errors = np.array([_standard_error(part) for part in parts]) * shares / shares.sum()
     variance = errors @ errors if together is None else errors @ together @ errors
-    usual = np.average(_variance([_centre(part) for part in parts]), weights=shares)
+    usual = float(np.average(_variance([_centre(part) for part in parts]), weights=shares))
     mean = float(np.average([part.value for part in parts], weights=shares))
-    return _inverted(mean, variance / max(float(usual), 1e-12) * _variance(_AUCS))
+    return _inverted(mean, variance / max(usual, 1e-12) * _variance(_AUCS))
 
 
 def auc_difference(one: Estimate, other: Estimate, correlation: float) -> Estimate:

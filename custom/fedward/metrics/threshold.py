@@ -7,8 +7,8 @@ import numpy as np
 import scipy  # loads scipy.optimize on first use, which prediction never makes
 from scipy.special import betainc, expit
 
-from fedward.core.figures import Bin, CalibrationScores, Decision
 from fedward.metrics.bins import points
+from fedward.metrics.summaries import Bin, CalibrationScores, Decision
 
 # How sure it must be that new patients get the sensitivity. We promise 80%: the rest allows for the bins' rounding.
 CONFIDENCE = 0.85

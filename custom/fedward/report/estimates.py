@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedward.core import packing
-from fedward.core.comparison import Cell
-from fedward.core.errors import InputError
-from fedward.core.run_folder import RESAMPLES
+from fedward.errors import InputError
 from fedward.metrics import intervals
 from fedward.metrics.intervals import Estimate
-from fedward.report.results import load_results
+from fedward.report.migration import load_results
+from fedward.storage import packing
+from fedward.storage.comparison_plan import PlannedRun
+from fedward.storage.run_folder import RESAMPLES
 
 # Between two models' errors, where one makes none and the resamples cannot tell.
 UNKNOWN_CORRELATION = 0.5
@@ -37,7 +37,7 @@ Scores = dict[str, dict[tuple[int, int], Score]]
 Figure = tuple[Estimate, NDArray[np.float64]]  # with its resamples
 
 
-def read_scores(folder: Path, cells: Iterable[Cell]) -> Scores:
+def read_scores(folder: Path, cells: Iterable[PlannedRun]) -> Scores:
     """A test whose AUC is undefined or withheld is left out."""
     scores: Scores = defaultdict(dict)
     for cell in cells:

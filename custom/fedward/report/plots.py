@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fedward.core.figures import Bin
-from fedward.core.pages import data_url
 from fedward.metrics.bins import reliability, roc_of
+from fedward.metrics.summaries import Bin
+from fedward.storage.pages import data_url
 
 MAX_LEGEND = 10
 _STYLE: dict[Any, Any] = {
@@ -100,12 +100,12 @@ def training_plots(rounds: Sequence[Mapping[str, Any]], best_round: int) -> Plot
     return plots
 
 
-def look_plots(looks: Mapping[str, Any]) -> Plots:
-    plots, site = Plots(), np.array(looks["site"])
+def separability_plots(separability: Mapping[str, Any]) -> Plots:
+    plots, site = Plots(), np.array(separability["site"])
     for when in ("before", "after"):
         with plots.add(f"t-SNE of training images {when} translation.") as axes:
-            for at, name in enumerate(looks["sites"]):
-                across, up = np.array(looks[when]["points"])[site == at].T
+            for at, name in enumerate(separability["sites"]):
+                across, up = np.array(separability[when]["points"])[site == at].T
                 axes.scatter(
                     across,
                     up,

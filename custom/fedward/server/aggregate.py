@@ -1,18 +1,32 @@
 """From the sites' weights to the next global ones."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedward.core.messages import Trained
-from fedward.core.packing import Arrays
-from fedward.core.study import StrategyConfig
+from fedward.config.study import StrategyConfig
+from fedward.protocol.messages import Trained
+from fedward.storage.packing import Arrays
 
 # FedAdam's β1, β2 and τ, from Reddi et al., arXiv:2003.00295.
 BETA1, BETA2, TAU = 0.9, 0.99, 1e-3
+
+
+def average(
+    sent: Arrays,
+    updates: Iterable[Trained],
+    moments: Arrays,
+    strategy: StrategyConfig,
+    parameters: Collection[str],
+) -> tuple[Arrays, Arrays]:
+    """The next global weights, and the server optimiser's next moments."""
+    merged = aggregate(list(updates), strategy)
+    if strategy.server_optimiser == "fedadam":
+        return fedadam(sent, merged, moments, parameters=parameters, rate=strategy.server_rate)
+    return merged, moments
 
 
 def aggregate(updates: Sequence[Trained], strategy: StrategyConfig) -> Arrays:

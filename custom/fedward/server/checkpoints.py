@@ -1,13 +1,13 @@
 """A study's durable state in its folder: `stages/` for what is made once, `checkpoints/` for rounds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from fedward.core import packing
-from fedward.core.packing import Arrays, under_prefix, with_prefix
-from fedward.core.progress import StudyStopped
+from fedward.protocol.progress import StudyStopped
 from fedward.server.state import RoundRecord, RunState
+from fedward.storage import packing
+from fedward.storage.packing import Arrays, under_prefix, with_prefix
 
 R = TypeVar("R", bound=packing.Stored)
 _PARTS = ("weights", "best_weights", "moments")
@@ -31,6 +31,21 @@ class Checkpoints:
         for outdated in set(self._stages.glob(f"{name}-*.checkpoint")) - {path}:
             outdated.unlink()
         return packing.load_or_make(path, kind, make)
+
+    def run_rounds(
+        self, run_round: Callable[[RunState], RunState], first: Arrays, *, total: int, inputs: str
+    ) -> Iterator[RunState]:
+        """The last saved state, and then each later one once it is saved."""
+        state = self.latest(first, inputs=inputs)
+        yield state
+        while state.round < total:
+            state = run_round(state)
+            self.save(state, inputs=inputs)
+            yield state
+
+    def history(self) -> tuple[RoundRecord, ...]:
+        records = (packing.load(path, RoundCheckpoint) for path in reversed(self._rounds()))
+        return next((record.history for record in records if record), ())
 
     def save(self, state: RunState, *, inputs: str) -> None:
         """The round before is kept too, so a damaged file costs one round."""

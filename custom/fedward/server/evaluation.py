@@ -1,81 +1,76 @@
 """Fix a model's calibration and threshold on validation data, then test it, from the sites' counts alone."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fedward.core.figures import RESAMPLES, Decision, Familiar
-from fedward.core.messages import Calibrate, Calibration, Evaluate, Figures
-from fedward.core.model_folder import ModelCard
-from fedward.core.packing import Arrays, with_prefix
+from fedward.classifier.features import feature_source
+from fedward.classifier.network import Classifier
+from fedward.classifier.train import predict_as_delivered
+from fedward.images import ImageSet
 from fedward.metrics import bins
+from fedward.metrics.feature_distances import reference_images
 from fedward.metrics.intervals import Estimate, mean_auc
+from fedward.metrics.summaries import RESAMPLES, Decision, FeatureStats
 from fedward.metrics.threshold import decide
-from fedward.server.roster import Answers, Roster
+from fedward.protocol.messages import Calibrate, Calibration, Evaluate, Evaluation
+from fedward.server.participants import Answers
+from fedward.server.site_classifiers import SiteClassifiers
 from fedward.server.state import mean_of
+from fedward.storage.model_folder import ModelCard
+from fedward.storage.packing import Arrays, with_prefix
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    roster: Roster
-    frozen: str
-    look: str | None
-    weights: Arrays
-
-    def calibrate(self, reference: tuple[float, ...]) -> tuple[Decision, tuple[Familiar, ...], list[str]]:
-        """Also returns a note for each site that had no part in it."""
-        study = self.roster.study
-        request = Calibrate(
-            study=study, frozen=self.frozen, look=self.look, reference=reference, arrays=self.weights
-        )
-        answers = self.roster.ask(request, Calibration)
-        answers.require(self.roster.quorum, "Calibration")
-        familiar = tuple(Familiar(**dict(it.distances)) for it in answers.given.values() if it.distances)
-        if len(study.classes) > 2:
-            return Decision(), familiar, []
-        decision = decide(
-            [it.scores for it in answers.given.values()], sensitivity=study.evaluation.sensitivity
-        )
-        notes = [
-            f"{site} had no part in calibration or the threshold: it {why}"
-            for site, why in answers.missed.items()
-        ]
-        for site, answer in answers.given.items():
-            if not answer.scores.has_both_classes:
-                lost = (
-                    "calibration"
-                    if answer.scores.cases
-                    else "calibration, and does not count towards the threshold's sensitivity"
-                )
-                notes.append(
-                    f"{site} has too few validation patients of a class to release their scores. It had no part in {lost}."
-                )
-        if not decision.is_calibrated:
+def calibrate(
+    sites: SiteClassifiers, weights: Arrays, reference: tuple[float, ...]
+) -> tuple[Decision, tuple[FeatureStats, ...], list[str]]:
+    """The calibration and threshold, how the sites' images look, and a note for each site that had no part."""
+    study, participants = sites.study, sites.participants
+    answers = participants.ask(sites.request(Calibrate, weights, reference=reference), Calibration)
+    answers.require(participants.quorum, "Calibration")
+    stats = tuple(FeatureStats(**dict(it.distances)) for it in answers.given.values() if it.distances)
+    if len(study.classes) > 2:
+        return Decision(), stats, []
+    decision = decide([it.scores for it in answers.given.values()], sensitivity=study.evaluation.sensitivity)
+    notes = [
+        f"{site} had no part in calibration or the threshold: it {why}"
+        for site, why in answers.missed.items()
+    ]
+    for site, answer in answers.given.items():
+        if not answer.scores.has_both_classes:
+            more = "" if answer.scores.cases else ", and does not count towards the threshold's sensitivity"
             notes.append(
-                "The probabilities are not calibrated, since no site has enough validation patients of both classes."
+                f"{site} has too few validation patients of a class to release their scores. It had no part in calibration{more}."
             )
-        return decision, familiar, notes
-
-    def test(self, card: ModelCard) -> Answers[Figures]:
-        roster = self.roster
-        request = Evaluate(
-            study=roster.study,
-            frozen=self.frozen,
-            look=self.look,
-            decision=card.decision,
-            trained_on=card.cohorts,
-            trained_in=card.study.name,
-            arrays=self.weights,
+    if not decision.is_calibrated:
+        notes.append(
+            "The probabilities are not calibrated, since no site has enough validation patients of both classes."
         )
-        answers = roster.ask(request, Figures, vet=_vet_figures, sites=roster.testers)
-        answers.require(min(roster.quorum, len(roster.testers)), "The test")
-        return answers
+    return decision, stats, notes
 
 
-def _vet_figures(site: str, answer: Figures) -> str | None:
-    wanted: Collection[str] = set() if answer.figures.auc is None else {"auc", "accuracy"}
+def reference_point(network: Classifier, weights: Arrays) -> tuple[float, ...]:
+    """The point in feature space that sites measure their images from."""
+    network.load(weights)
+    images = feature_source(ImageSet.unlabelled(reference_images(network.config.image_size)), network)
+    return tuple(
+        predict_as_delivered(network, images, Decision())[1].mean(axis=0).astype(float).round(4).tolist()
+    )
+
+
+def evaluate(sites: SiteClassifiers, weights: Arrays, card: ModelCard) -> Answers[Evaluation]:
+    participants = sites.participants
+    request = sites.request(
+        Evaluate, weights, decision=card.decision, trained_on=card.cohorts, trained_in=card.study.name
+    )
+    answers = participants.ask(request, Evaluation, vet=_vet_evaluation, sites=participants.testers)
+    answers.require(min(participants.quorum, len(participants.testers)), "The test")
+    return answers
+
+
+def _vet_evaluation(site: str, answer: Evaluation) -> str | None:
+    wanted: Collection[str] = set() if answer.metrics.auc is None else {"auc", "accuracy"}
     fit = all(
         a.shape == (RESAMPLES,) and a.dtype == np.float32 and np.isfinite(a).all()
         for a in answer.arrays.values()
@@ -83,33 +78,33 @@ def _vet_figures(site: str, answer: Figures) -> str | None:
     return None if fit and answer.arrays.keys() == wanted else "sent malformed figures."
 
 
-def resamples_of(test: Answers[Figures]) -> Arrays:
+def resamples_of(test: Answers[Evaluation]) -> Arrays:
     return {
         name: a for site, answer in test.given.items() for name, a in with_prefix(site, answer.arrays).items()
     }
 
 
-def summarise(test: Answers[Figures]) -> dict[str, Any]:
-    sites = {site: answer.figures for site, answer in test.given.items()}
+def summarise(test: Answers[Evaluation]) -> dict[str, Any]:
+    sites = {site: answer.metrics for site, answer in test.given.items()}
     aucs = [
         Estimate(it.auc, *it.auc_interval) for it in sites.values() if it.auc is not None and it.auc_interval
     ]
-    counts = [one for figures in sites.values() for one in figures.bins]
-    images = [figures.images for figures in sites.values()]
+    counts = [one for metrics in sites.values() for one in metrics.bins]
+    images = [metrics.images for metrics in sites.values()]
     return {
-        "mean_auc": mean_of([figures.auc for figures in sites.values()]),
+        "mean_auc": mean_of([metrics.auc for metrics in sites.values()]),
         "mean_auc_interval": mean_auc(aucs)[1:] if aucs else None,
         "overall": {
-            "auc": bins.auc_of(counts) if all(figures.bins for figures in sites.values()) else None,
+            "auc": bins.auc_of(counts) if all(metrics.bins for metrics in sites.values()) else None,
             **{
                 name: float(
-                    np.average([getattr(figures, name) for figures in sites.values()], weights=images)
+                    np.average([getattr(metrics, name) for metrics in sites.values()], weights=images)
                 )
                 for name in ("accuracy", "accuracy_at_half", "brier")
             },
             "images": sum(images),
-            "patients": sum(figures.patients for figures in sites.values()),
+            "patients": sum(metrics.patients for metrics in sites.values()),
         },
-        "sites": {site: figures.model_dump(mode="json") for site, figures in sites.items()},
+        "sites": {site: metrics.model_dump(mode="json") for site, metrics in sites.items()},
         "missed": test.missed,
     }

@@ -6,25 +6,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedward.core.faults import Fault
-from fedward.core.messages import Generate, Samples, Screening
-from fedward.core.packing import Arrays, Stored
-from fedward.core.progress import AWAITING, Progress, Report
-from fedward.core.study import StudyConfig
-from fedward.server.roster import Roster
+from fedward.config.study import StudyConfig
+from fedward.protocol.faults import Fault
+from fedward.protocol.messages import Generate, Samples, Screening
+from fedward.protocol.progress import AWAITING, Progress, ProgressCallback
+from fedward.server.participants import Participants
+from fedward.storage.packing import Arrays, Stored
 
 # How long a site holds a request while it awaits approval. Each one that runs out costs a line in its ledger.
 APPROVAL_WAIT_SECONDS = 600.0
 
 
-class Share(Screening):
+class Contribution(Screening):
     released: int
 
 
 class Pool(Stored):
     """`arrays` are `images` and `labels`, or empty when the study has no pool."""
 
-    sites: dict[str, Share] = {}  # noqa: RUF012 (pydantic copies it)
+    sites: dict[str, Contribution] = {}  # noqa: RUF012 (pydantic copies it)
     target: str | None = None
     complexity: dict[str, float | None] = {}  # noqa: RUF012
     held_out: bool = False  # a folder's generator is known to have seen no test patient
@@ -34,28 +34,38 @@ class Pool(Stored):
         return len(self.arrays.get("labels", ()))
 
 
-def gather(roster: Roster, sites: Sequence[str], report: Report, *, features: str, generator: Arrays) -> Pool:
+def gather(
+    participants: Participants,
+    sites: Sequence[str],
+    report: ProgressCallback,
+    *,
+    features: str,
+    generator: Arrays,
+) -> Pool:
     """Each site gives in proportion to its size. A pool that lacks a class would only mislead, and is empty."""
-    study, sizes = roster.study, {site: roster.members[site].image_count for site in sites}
+    study, sizes = participants.study, {site: participants.members[site].image_count for site in sites}
     shares = {
         site: math.ceil(study.synthetic.per_class * size / sum(sizes.values()))
         for site, size in sizes.items()
     }
     request = Generate(study=study, features=features, per_class=shares, arrays=generator)
-    given = dict(sorted(_await_samples(roster, request, report).items()))
+    given = dict(sorted(_await_samples(participants, request, report).items()))
     arrays = {
         key: np.concatenate([reply.arrays[key] for reply in given.values()]) for key in ("images", "labels")
     }
     return Pool(
         arrays=arrays if len(np.unique(arrays["labels"])) == len(study.classes) else {},
         sites={
-            site: Share(released=len(r.arrays["labels"]), **dict(r.screening)) for site, r in given.items()
+            site: Contribution(released=len(r.arrays["labels"]), **dict(r.screening))
+            for site, r in given.items()
         },
     )
 
 
-def _await_samples(roster: Roster, request: Generate, report: Report) -> dict[str, Samples]:
-    study, waiting = roster.study, list(request.per_class)
+def _await_samples(
+    participants: Participants, request: Generate, report: ProgressCallback
+) -> dict[str, Samples]:
+    study, waiting = participants.study, list(request.per_class)
     patience = study.federation.generator_deadline
     ends = time.monotonic() + study.federation.approval_deadline
     given: dict[str, Samples] = {}
@@ -64,7 +74,7 @@ def _await_samples(roster: Roster, request: Generate, report: Report) -> dict[st
         return None if _well_formed(samples, study, request.per_class[site]) else "sent malformed images."
 
     while True:
-        answers = roster.ask(request, Samples, vet=vet, sites=waiting, deadline=patience + request.wait)
+        answers = participants.ask(request, Samples, vet=vet, sites=waiting, deadline=patience + request.wait)
         given |= answers.given
         asked, waiting, left = (
             len(waiting),

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from fedward.core.errors import InputError
-from fedward.core.packing import Arrays
-from fedward.core.storage import read_json
-from fedward.core.study import StudyConfig
+from fedward.config.study import StudyConfig
+from fedward.errors import InputError
+from fedward.storage.files import read_json
+from fedward.storage.packing import Arrays
 
 MAX_FOLDER_IMAGES = 50_000
 # `fedward generate` notes here which split its generator learned from.

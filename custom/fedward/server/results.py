@@ -1,43 +1,103 @@
-"""What a study leaves for its user in results.json, and its sheet of synthetic samples."""
+"""What a study leaves in its folder, whether it is completed or stopped."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock, Timeout
 from numpy.typing import NDArray
+from torch.utils.tensorboard import SummaryWriter
 
 from fedward import __version__
-from fedward.core.faults import Reason
-from fedward.core.harmonisation import Translation
-from fedward.core.model_folder import ModelCard
-from fedward.core.packing import Arrays
-from fedward.core.progress import StudyStopped
-from fedward.core.run_folder import FORMAT_VERSION
-from fedward.core.study import StudyConfig
+from fedward.config.study import StudyConfig
+from fedward.errors import FedwardError, InputError
+from fedward.protocol.faults import Reason
+from fedward.protocol.messages import Evaluation, Translation
+from fedward.protocol.progress import StudyStopped
+from fedward.server import evaluation
+from fedward.server.checkpoints import Checkpoints
+from fedward.server.participants import Answers
 from fedward.server.pool import Pool, why_withheld
-from fedward.server.roster import Member
+from fedward.server.site_classifiers import SiteClassifiers
 from fedward.server.state import RoundRecord
+from fedward.storage import model_folder, packing, run_folder
+from fedward.storage.files import write_bytes, write_json
+from fedward.storage.model_folder import ModelCard
+from fedward.storage.packing import Arrays
+from fedward.storage.pages import png_bytes
+from fedward.storage.run_folder import FORMAT_VERSION
 
 SHEET_COLUMNS = 10
+# A job that FLARE has lost takes a few seconds to let go of the study.
+LOCK_WAIT_SECONDS = 45
 
 
-def stopped_results(
-    study: StudyConfig, history: tuple[RoundRecord, ...], stop: StudyStopped
-) -> dict[str, Any]:
-    return {**_common(study, history, stop.outcome), "error": str(stop), "test": None}
+@dataclass(frozen=True)
+class FinishedModel:
+    """A model that is ready to be tested, and how it came about."""
+
+    card: ModelCard
+    frozen: Arrays
+    trained: Arrays
+    sites: SiteClassifiers
+    pool: Pool
+    translations: Mapping[str, Translation]
+    history: tuple[RoundRecord, ...] = ()
+    notes: Sequence[str] = ()
 
 
-def completed_results(
-    study: StudyConfig,
-    history: tuple[RoundRecord, ...],
-    card: ModelCard,
-    *,
-    members: Mapping[str, Member],
-    pool: Pool,
-    translations: Mapping[str, Translation],
-    test: dict[str, Any],
-    notes: list[str],
-) -> dict[str, Any]:
+def write_results(folder: Path, model: FinishedModel, test: Answers[Evaluation]) -> None:
+    model_folder.write_model(folder / "model", model.card, model.frozen | model.trained, model.pool.arrays)
+    packing.save(folder / run_folder.RESAMPLES, packing.Stored(arrays=evaluation.resamples_of(test)))
+    if model.pool.sites and model.pool.size:  # only images that the sites have screened
+        write_bytes(folder / run_folder.SAMPLES, png_bytes(sample_sheet(model.pool.arrays)))
+    write_json(folder / run_folder.RESULTS, _completed(model, evaluation.summarise(test)))
+
+
+@contextmanager
+def exclusive_use(folder: Path, study: StudyConfig) -> Iterator[None]:
+    """Hold the study's folder. Any known error becomes a StudyStopped, and goes in results.json."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".study.lock", timeout=LOCK_WAIT_SECONDS):
+            try:
+                yield
+            except (FedwardError, OSError) as error:
+                stop = _as_stop(error)
+                # A refused study is not the one that this folder holds, and a finished one stays finished.
+                with suppress(OSError):
+                    if stop.outcome != "refused" and not run_folder.is_completed(folder):
+                        content = _common(study, Checkpoints(folder).history(), stop.outcome)
+                        write_json(folder / run_folder.RESULTS, content | {"error": str(stop), "test": None})
+                raise stop from error
+    except Timeout:
+        raise StudyStopped(
+            "refused", f"The study '{study.name}' is already running. Wait for it, or abort it."
+        ) from None
+    except OSError as error:
+        raise _as_stop(error) from error
+
+
+def _as_stop(error: Exception) -> StudyStopped:
+    if isinstance(error, StudyStopped):
+        return error
+    if isinstance(error, OSError):
+        message = f"The server cannot use the study's folder: {error}. Mend that, and run the study again to resume."
+        return StudyStopped("failed", message)
+    return StudyStopped("refused" if isinstance(error, InputError) else "failed", str(error))
+
+
+def _completed(model: FinishedModel, test: dict[str, Any]) -> dict[str, Any]:
+    study, members, card, history = (
+        model.sites.study,
+        model.sites.participants.members,
+        model.card,
+        model.history,
+    )
+    pool, translations, notes = model.pool, model.translations, model.notes
     spent = {site: cost.model_dump() for record in history for site, cost in record.privacy.items()}
     return {
         **_common(study, history, "completed"),
@@ -63,10 +123,10 @@ def completed_results(
             "images_by_round": [record.step.images for record in history],
             "sites": {site: share.model_dump(mode="json") for site, share in pool.sites.items()},
         },
-        "harmonisation": card.look
+        "harmonisation": card.harmonisation
         and {
             "method": study.harmonisation.method,
-            "target_site": card.look.target_site,
+            "target_site": card.harmonisation.target_site,
             "complexity": pool.complexity,
             "sites": {
                 site: {"translated": not one.reason, **one.model_dump(mode="json")}
@@ -117,3 +177,13 @@ def sample_sheet(pool: Arrays) -> NDArray[np.uint8]:
         images = pool["images"][pool["labels"] == label]
         rows.append(np.hstack(list(images[np.linspace(0, len(images) - 1, SHEET_COLUMNS).astype(int)])))
     return np.vstack(rows)
+
+
+def plot_round(board: SummaryWriter, record: RoundRecord) -> None:
+    values = {"validation/mean_auc": record.mean_auc}
+    values |= {f"training_loss/{site}": loss for site, loss in record.trained.items()}
+    values |= {f"validation_auc/{site}": scores.auc for site, scores in record.validation.items()}
+    for tag, value in values.items():
+        if value is not None:
+            board.add_scalar(tag, value, record.round)
+    board.flush()

@@ -5,25 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fedward.core.pages import write_page
-from fedward.core.release import Budget
-from fedward.data.config import load_site_config
+from fedward.config.site_settings import Budget, load_site_config
 from fedward.site import ledger
+from fedward.site.handlers import HANDLERS
+from fedward.storage.pages import write_page
 
 PAGE = "ledger.html"
 ENTRIES_SHOWN = 2000
-WHAT = {
-    "status": "The number of training images, and one hash of the cohort",
-    "generator_update": "A generator's weights",
-    "complexity": "One complexity score",
-    "samples": "Screened synthetic images, and counts from the screening",
-    "harmonised": "Whether translation passed its checks, with three figures",
-    "update": "The classifier's weights",
-    "scores": "Validation AUC and loss",
-    "calibration": "Binned validation scores, and two numbers on how the images look (in release 0.1, their mean feature vector)",
-    "figures": "Test figures, binned scores, resampled AUCs and accuracies, and the names of the label column and of subgroups",
-    "failure": "A fixed fault code",
-}
+WHAT = {handler.kind: handler.wording for handler in HANDLERS.values()} | {"failure": "A fixed fault code"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +24,7 @@ class Audit:
     delta: float
 
     @property
-    def sent(self) -> list[ledger.Entry]:
+    def sent(self) -> list[ledger.LedgerEntry]:
         return [entry for entry in self.account.entries if entry.bytes]
 
 
@@ -49,11 +38,11 @@ def audit(site_dir: Path, *, earlier_seal: str | None = None) -> Audit:
         )
     delta, epsilon = (config.privacy or Budget(epsilon=1)).delta, None
     if account.spends:
-        from fedward.privacy.accounting import epsilon_of  # Opacus is slow to import
+        from fedward.classifier.accounting import epsilon_of
 
         epsilon = epsilon_of(account.spends, delta)
     found = Audit(account, problems, config.privacy, epsilon, delta)
-    studies: dict[str, dict[str, list[ledger.Entry]]] = defaultdict(lambda: defaultdict(list))
+    studies: dict[str, dict[str, list[ledger.LedgerEntry]]] = defaultdict(lambda: defaultdict(list))
     for entry in found.sent:
         studies[entry.study][entry.kind].append(entry)
     write_page(

@@ -3,12 +3,11 @@
 from collections import Counter
 from pathlib import Path
 
-from fedward.core.faults import Fault, SiteFault
-from fedward.core.release import Budget, Spend
-from fedward.core.split import SplitConfig
-from fedward.core.storage import read_json, write_json
-from fedward.core.study import StudyConfig
+from fedward.config.site_settings import Budget, Spend
+from fedward.config.study import SplitConfig, StudyConfig
+from fedward.protocol.faults import Fault, SiteFault
 from fedward.site import ledger
+from fedward.storage.files import read_json, write_json
 
 PINNED_SPLIT = "pinned-split.json"
 SPARE_ANSWERS = 5
@@ -25,7 +24,7 @@ def allowance(study: StudyConfig, budget: Budget | None) -> Budget | None:
 
 def charge(site_dir: Path, spend: Spend, budget: Budget | None, *, delta: float) -> float:
     """The site's epsilon with this spend added. Raises if the budget cannot bear it."""
-    from fedward.privacy.accounting import epsilon_of  # Opacus is slow to import
+    from fedward.classifier.accounting import epsilon_of
 
     account = ledger.read(site_dir)
     if account.problems:

@@ -5,37 +5,24 @@ from pathlib import Path
 
 import torch
 
-from fedward.core.faults import Fault, SiteFault
-from fedward.core.messages import (
+from fedward.config.site_settings import Budget, ReleaseKind, ReleasePolicy, SiteConfig
+from fedward.config.study import StudyConfig
+from fedward.intake.site_data import ClassMismatch, NotChecked
+from fedward.protocol.faults import Fault, SiteFault
+from fedward.protocol.messages import (
     Answer,
-    Calibration,
-    Complexity,
-    Figures,
-    GeneratorUpdate,
-    Harmonised,
+    Evaluate,
+    Generate,
+    Request,
     Samples,
-    Scores,
-    Status,
+    Train,
+    TrainGenerator,
     Update,
 )
-from fedward.core.packing import pack
-from fedward.core.release import Budget, ReleaseKind, ReleasePolicy
-from fedward.core.study import StudyConfig
-from fedward.data.config import SiteConfig
-from fedward.data.dataset import ClassMismatch, NotChecked
 from fedward.site import budget, ledger
+from fedward.site.handlers import HANDLERS
+from fedward.storage.packing import pack
 
-RELEASES: dict[type[Answer], tuple[ReleaseKind, ...]] = {
-    Status: ("metrics",),
-    GeneratorUpdate: ("generator_weights", "metrics"),
-    Complexity: ("metrics",),
-    Samples: ("synthetic_images", "metrics"),
-    Harmonised: ("metrics",),
-    Update: ("classifier_weights", "metrics"),
-    Scores: ("metrics",),
-    Calibration: ("metrics",),
-    Figures: ("metrics",),
-}
 # Differential privacy covers the classifier's training alone.
 OUTSIDE_BUDGET: set[ReleaseKind] = {"generator_weights", "synthetic_images"}
 
@@ -53,19 +40,23 @@ def require(kinds: tuple[ReleaseKind, ...], policy: ReleasePolicy, allowance: Bu
 
 def kinds_needed(study: StudyConfig, site: str, *, private: bool) -> tuple[ReleaseKind, ...]:
     """A private site adds nothing to a pool that the others can make."""
-    if not study.trains_at(site):
-        return RELEASES[Figures]
-    if study.synthetic.source == "federated":
-        return RELEASES[Update] + RELEASES[Samples] + RELEASES[GeneratorUpdate]
-    if study.harmonised:
-        supplies = study.harmonisation.target == site
-    else:
-        supplies = study.synthetic.source == "sites" and not private
-    return RELEASES[Update] + (RELEASES[Samples] if supplies else ())
+    requests: list[type[Request]] = [Evaluate]
+    if study.trains_at(site):
+        requests.insert(0, Train)
+        if study.synthetic.source == "federated":
+            requests += [Generate, TrainGenerator]
+        elif (
+            study.harmonisation.target == site
+            if study.harmonised
+            else study.synthetic.source == "sites" and not private
+        ):
+            requests.append(Generate)
+    return tuple(kind for request in requests for kind in HANDLERS[request].releases)
 
 
 def release(
     answer: Answer,
+    releases: tuple[ReleaseKind, ...],
     site_dir: Path,
     config: SiteConfig,
     study: StudyConfig,
@@ -75,7 +66,7 @@ def release(
 ) -> bytes:
     """The packed answer, once the policy and the budget allow it and the ledger holds it."""
     images = len(answer.arrays["labels"]) if isinstance(answer, Samples) else 0
-    kinds = tuple(kind for kind in RELEASES[type(answer)] if images or kind != "synthetic_images")
+    kinds = tuple(kind for kind in releases if images or kind != "synthetic_images")
     allowance = budget.allowance(study, config.privacy)
     require(kinds, config.release, allowance)
     if patient_count < config.release.min_patients:

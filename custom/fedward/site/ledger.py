@@ -14,20 +14,20 @@ from typing import Any, Literal
 from filelock import FileLock
 from pydantic import ValidationError
 
-from fedward.core.errors import InputError
-from fedward.core.faults import Fault
-from fedward.core.messages import failure
-from fedward.core.packing import pack
-from fedward.core.release import ReleaseKind, Spend
-from fedward.core.settings import Settings
-from fedward.core.storage import read_json, write_json
+from fedward.config.settings import Settings
+from fedward.config.site_settings import ReleaseKind, Spend
+from fedward.errors import InputError
+from fedward.protocol.faults import Fault
+from fedward.protocol.messages import failure
+from fedward.storage.files import read_json, write_json
+from fedward.storage.packing import pack
 
 FILE, SEAL_FILE = "ledger.jsonl", "ledger-seal.json"
 _LONGEST_LINE = 4096
 _START, _LOST = "start", "lost"
 
 
-class Entry(Settings):
+class LedgerEntry(Settings):
     format_version: Literal[1, 2] = 2
     time: str
     study: str
@@ -45,7 +45,7 @@ class Entry(Settings):
 
 @dataclass(frozen=True)
 class Ledger:
-    entries: list[Entry]
+    entries: list[LedgerEntry]
     seals: list[str]  # after each line
     problems: list[str]
 
@@ -79,7 +79,7 @@ def record(site_dir: Path, *, study: str, kind: str, blob: bytes, **details: Any
         if lines and (last := _parse(lines[-1])) and last.previous == previous != _LOST:
             previous = _hash(lines[-1])  # a crash came between that entry and its seal
         time = datetime.now(UTC).isoformat(timespec="seconds")
-        entry = Entry(
+        entry = LedgerEntry(
             time=time,
             study=study,
             kind=kind,
@@ -125,9 +125,9 @@ def read(site_dir: Path) -> Ledger:
     return Ledger(entries, seals[1:], problems)
 
 
-def _parse(line: bytes) -> Entry | None:
+def _parse(line: bytes) -> LedgerEntry | None:
     try:
-        return Entry.model_validate_json(line)
+        return LedgerEntry.model_validate_json(line)
     except ValidationError:
         return None
 

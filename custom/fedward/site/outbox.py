@@ -7,26 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from fedward.core import packing
-from fedward.core.errors import InputError
-from fedward.core.messages import Screening
-from fedward.core.packing import Arrays, digest
-from fedward.core.pages import write_page
-from fedward.core.study import StudyConfig
+from fedward.config.study import StudyConfig
+from fedward.errors import InputError
 from fedward.site import ledger
+from fedward.storage import packing
+from fedward.storage.packing import Arrays, digest
+from fedward.storage.pages import write_page
+from fedward.synthetic.screened_batch import ScreenedBatch
 
 FOLDER = "outbox"
 ID_LENGTH = 12
 
 
-class Batch(packing.Stored):
-    """`arrays` are screened `images`, their `labels`, and each one's `nearest` real image and `scores`."""
-
-    screening: Screening
-    threshold: float
-
-
-class Offer(Batch):
+class Offer(ScreenedBatch):
     study: StudyConfig
 
     @property
@@ -44,7 +37,7 @@ class Review(packing.Stored):
     approved: tuple[int, ...]  # rows
 
 
-def leaving(batch: Batch, rows: Collection[int] | None = None) -> Arrays:
+def leaving(batch: ScreenedBatch, rows: Collection[int] | None = None) -> Arrays:
     chosen = slice(None) if rows is None else np.array(list(rows), np.int64)
     return {name: batch.arrays[name][chosen] for name in ("images", "labels")}
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fedward.core import packing
-from fedward.core.faults import Fault, SiteFault
+from fedward.protocol.faults import Fault, SiteFault
+from fedward.storage import packing
 
 # Past either, those that were used longest ago make way. The server sends them again if it needs them.
 MAX_BYTES, MAX_FILES = 5_000_000_000, 100

@@ -6,21 +6,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from fedward import __version__
-from fedward.core import messages
-from fedward.core.errors import InputError
-from fedward.core.faults import Fault, SiteFault
-from fedward.core.limits import MAX_MESSAGE_BYTES, limit_problems
-from fedward.core.messages import Answer, Check, Request, read_request
-from fedward.core.study import StudyConfig
-from fedward.data.config import SiteConfig, load_site_config
-from fedward.data.dataset import SiteData, check_stamp, open_site_data
-from fedward.data.splits import SPLITS
-from fedward.data.withdrawal import remove_derived_images
-from fedward.nets.classifier import is_backbone
+from fedward.classifier.network import is_backbone
+from fedward.config.limits import MAX_MESSAGE_BYTES, limit_problems
+from fedward.config.site_settings import SITE_FILE, SiteConfig, load_site_config
+from fedward.config.study import StudyConfig
+from fedward.errors import InputError
+from fedward.intake.cohort.splits import SPLITS
+from fedward.intake.site_data import SiteData, check_stamp, open_site_data
+from fedward.intake.withdrawal import remove_derived_images
+from fedward.protocol.faults import Fault, SiteFault
+from fedward.protocol.messages import Check, Request, Status, Train, read_request
 from fedward.site import budget, gate, ledger, training_record
-from fedward.site.generation import Generation
-from fedward.site.work import StudyWork
-from fedward.training.device import best_device
+from fedward.site.handlers import HANDLERS, Handler
+from fedward.site.site_study import SiteStudy
 
 
 class Site:
@@ -28,8 +26,9 @@ class Site:
 
     def __init__(self, name: str, folder: Path, *, one_machine: bool = False) -> None:
         self.name, self.folder, self._one_machine = name, folder, one_machine
-        self._work: StudyWork | None = None
-        self._checked = ""  # the state of the data when that work began
+        self._parsed: tuple[bytes, SiteConfig] | None = None
+        self._current: SiteStudy | None = None
+        self._checked = ""  # the state of the data when that study was opened
 
     def handle(self, blob: bytes) -> bytes:
         """A packed reply that the gate has passed and the ledger holds, or else fixed codes."""
@@ -42,76 +41,44 @@ class Site:
                 raise SiteFault(Fault.PAST_LIMIT)
             if isinstance(request, Check) and (faults := self._check(request)):
                 return ledger.record_failure(self.folder, *faults, study=request.study.name)
-            config = self._config()
-            work = self._work_on(request.study)
-            try:
-                answer, patient_count = self._answer(request, work, config)
-            finally:
-                self._refuse_changed_cohort(work)
-            # Read again after the work, so that a hospital can withdraw a release up to the last moment.
-            return gate.release(
-                answer,
-                self.folder,
-                self._config(),
-                request.study,
-                patient_count=patient_count,
-                reviewed=self._reviews(config),
-            )
+            return self._answer(request, HANDLERS[type(request)], self._open(request.study))
         except Exception as error:
             return ledger.record_failure(self.folder, self._explain_locally(error), study=request.study.name)
 
     def open_data(self, study: StudyConfig) -> SiteData:
         return open_site_data(self.folder, classes=study.classes, split=study.split)
 
-    def _config(self) -> SiteConfig:
+    def _answer(self, request: Request, handler: Handler, site: SiteStudy) -> bytes:
+        if site.config.privacy and handler.answer is not Status:
+            budget.pin_split(self.folder, site.study.split, now=True)
+        if handler.splits:
+            private = isinstance(request, Train) and site.allowance is not None
+            training_record.keep(self.folder, site.cohort, site.all_data, private=private)
         try:
-            return load_site_config(self.folder)
-        except InputError as error:
+            answer = handler.handle(site, request)
+        finally:
+            self._refuse_changed_cohort(site)
+        counts = [site.data.patient_count(split) for split in handler.splits or SPLITS]
+        # The policy is read again after the work, so that a hospital can withdraw a release up to the last moment.
+        return gate.release(
+            answer,
+            handler.releases,
+            self.folder,
+            self._config(),
+            site.study,
+            patient_count=min(counts) if handler.splits else sum(counts),
+            reviewed=site.reviews_images,
+        )
+
+    def _config(self) -> SiteConfig:
+        """The file is read each time, and parsed again only if it has changed."""
+        try:
+            content = (self.folder / SITE_FILE).read_bytes()
+            if self._parsed is None or self._parsed[0] != content:
+                self._parsed = content, load_site_config(self.folder)
+        except (InputError, OSError) as error:
             raise SiteFault(Fault.NO_CONFIG) from error
-
-    def _reviews(self, config: SiteConfig) -> bool:
-        return config.release.review_images and not self._one_machine
-
-    def _answer(self, request: Request, work: StudyWork, config: SiteConfig) -> tuple[Answer, int]:
-        """And how many patients stand behind it."""
-        if isinstance(request, messages.Check | messages.Store):
-            if request.kind == "store":
-                work.received.keep(request.arrays)
-            return work.status(), sum(map(work.data.patient_count, SPLITS))
-        if config.privacy:
-            budget.pin_split(self.folder, work.study.split, now=True)
-        if isinstance(request, messages.Evaluate):
-            figures = work.evaluate(request, config)
-            return figures, figures.figures.patients
-        private = budget.allowance(work.study, config.privacy) is not None
-        training_record.keep(
-            self.folder, work.cohort, work.all_data, private=private and request.kind == "train"
-        )
-        trained, validated = (work.data.patient_count(split) for split in ("train", "validation"))
-        match request:
-            case messages.TrainGenerator():
-                return self._generation(work, config).train(request), trained
-            case messages.Rate():
-                return self._generation(work, config).rate(request), trained
-            case messages.Generate():
-                return self._generation(work, config).generate(request, review=self._reviews(config)), trained
-            case messages.Harmonise():
-                return work.harmonise(request, config), min(trained, validated)
-            case messages.Train():
-                gate.require(gate.RELEASES[messages.Update], config.release, None)
-                return work.train(request, site_budget=config.privacy), trained
-            case messages.Validate():
-                return work.validate(request, config), validated
-            case messages.Calibrate():
-                return work.calibrate(request, config), validated
-
-    def _generation(self, work: StudyWork, config: SiteConfig) -> Generation:
-        # A pool whose labels teach the classifier must not know more labels than the study grants.
-        data = work.all_data if work.study.synthetic.source == "none" else work.data
-        allowance = budget.allowance(work.study, config.privacy)
-        return Generation(
-            self.name, self.folder, work.study, data, work.cohort, config.release, allowance, work.device
-        )
+        return self._parsed[1]
 
     def _check(self, request: Check) -> list[Fault]:
         """Everything that keeps this site out of the study."""
@@ -124,16 +91,13 @@ class Site:
             faults.append(Fault.VERSION)
         if not (is_backbone(study.network.backbone) and is_backbone(study.synthetic.screen.backbone)):
             faults.append(Fault.BACKBONE)
-        self._work = None  # the data may have changed since the last study
+        self._current = None  # the data may have changed since the last study
         try:
-            data = self._work_on(study).data
-        except InputError as error:
-            return [*faults, self._explain_locally(error)]
-        if config.privacy:
-            try:
+            data = self._open(study).data
+            if config.privacy:
                 budget.pin_split(self.folder, study.split, now=False)
-            except SiteFault as error:
-                faults.append(error.fault)
+        except (InputError, SiteFault) as error:
+            return [*faults, self._explain_locally(error)]
         sizes = [data.patient_count(split) for split in SPLITS]
         if study.trains_at(self.name) and sum(count > 0 for count in data.counts("train")) < 2:
             faults.append(Fault.ONE_CLASS)
@@ -142,21 +106,25 @@ class Site:
             faults.append(Fault.TOO_FEW_PATIENTS)
         return faults
 
-    def _work_on(self, study: StudyConfig) -> StudyWork:
-        if self._work is None or self._work.study != study:
+    def _open(self, study: StudyConfig) -> SiteStudy:
+        config = self._config()
+        if self._current is None or self._current.study != study:
             self._checked = self._data_stamp()
-            self._work = StudyWork(self.name, self.folder, study, self.open_data(study), best_device())
-        self._refuse_changed_cohort(self._work)
-        return self._work
+            self._current = SiteStudy(
+                self.name, self.folder, study, config, self.open_data(study), one_machine=self._one_machine
+            )
+        self._refuse_changed_cohort(self._current)
+        self._current.config = config
+        return self._current
 
     def _data_stamp(self) -> str:
         return f"{self._config().data_digest()} {check_stamp(self.folder)}"
 
-    def _refuse_changed_cohort(self, work: StudyWork) -> None:
+    def _refuse_changed_cohort(self, site: SiteStudy) -> None:
         """The images in memory may be those of a patient whom a check has withdrawn since."""
         if (stamp := self._data_stamp()) != self._checked:
             with suppress(InputError):
-                if self.open_data(work.study).fingerprint == work.cohort:
+                if self.open_data(site.study).fingerprint == site.cohort:
                     self._checked = stamp
                     return
             remove_derived_images(self.folder)  # the work may have written them again after that check

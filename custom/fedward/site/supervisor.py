@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import fedward
-from fedward.core.faults import Fault, SiteFault
+from fedward.protocol.faults import Fault, SiteFault
 from fedward.site.ledger import record_failure
 
 

@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Literal
 
-from fedward.core.settings import Settings, validate
-from fedward.core.storage import read_json, write_json
-from fedward.data.dataset import SiteData
+from fedward.config.settings import Settings, validate
+from fedward.intake.site_data import SiteData
+from fedward.storage.files import read_json, write_json
 
 FOLDER = "cohorts"
 
 
-class Record(Settings):
+class TrainingRecord(Settings):
     """With the marks of images and patients."""
 
     format_version: Literal[1] = 1
@@ -26,9 +26,9 @@ class Record(Settings):
 def keep(site_dir: Path, cohort: str, data: SiteData, *, private: bool = False) -> None:
     """Call it before anything that the data has taught can leave."""
     train, validation = (frozenset(data.marks(split)) for split in ("train", "validation"))
-    earlier = read(site_dir, cohort) or Record(train=frozenset())
+    earlier = read(site_dir, cohort) or TrainingRecord(train=frozenset())
     # Under new patient ids a cohort keeps its hash, and the record knows both.
-    record = Record(
+    record = TrainingRecord(
         train=earlier.train | train,
         validation=earlier.validation | validation,
         private=earlier.private or private,
@@ -37,20 +37,24 @@ def keep(site_dir: Path, cohort: str, data: SiteData, *, private: bool = False) 
         write(site_dir, cohort, record)
 
 
-def write(site_dir: Path, cohort: str, record: Record) -> None:
+def write(site_dir: Path, cohort: str, record: TrainingRecord) -> None:
     write_json(site_dir / FOLDER / f"{cohort}.json", record.model_dump(mode="json"))
 
 
-def read(site_dir: Path, cohort: str) -> Record | None:
+def read(site_dir: Path, cohort: str) -> TrainingRecord | None:
     path = site_dir / FOLDER / f"{cohort}.json"
-    return validate(Record, read_json(path, format_version=1), source=str(path)) if path.exists() else None
+    return (
+        validate(TrainingRecord, read_json(path, format_version=1), source=str(path))
+        if path.exists()
+        else None
+    )
 
 
 def seen_by(site_dir: Path, data: SiteData, cohorts: Collection[str]) -> set[str] | None:
     """The marks of all who trained or tuned a model of these cohorts. None if the site knows none of them."""
     records = [record for cohort in cohorts if (record := read(site_dir, cohort))]
     if data.fingerprint in cohorts:
-        records.append(Record(train=frozenset(data.marks("train") | data.marks("validation"))))
+        records.append(TrainingRecord(train=frozenset(data.marks("train") | data.marks("validation"))))
     return _union(record.train | record.validation for record in records) if records else None
 
 

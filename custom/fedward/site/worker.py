@@ -7,13 +7,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fedward.core.memory import keep_freed_memory, lasting_imports, return_freed_memory
-from fedward.core.parent import end_with_parent
+from fedward.runtime import end_with_parent, imports_without_gc, keep_freed_memory, return_freed_memory
 
 
 def main(name: str, folder: str, socket: str, parent: str, lock: str, one_machine: str) -> None:
     end_with_parent(int(parent))
-    with lasting_imports():  # slow, so only once the watch is running
+    with imports_without_gc():  # slow, so only once the watch is running
         from fedward.site.site import Site
 
     site, connection = Site(name, Path(folder), one_machine=bool(one_machine)), Connection(int(socket))

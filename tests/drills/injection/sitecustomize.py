@@ -5,16 +5,16 @@ import sys
 if "fedward.site.worker" in sys.orig_argv:
     from drill_fault import spoil
 
-    from fedward.site.work import StudyWork
+    from fedward.site.classifier_handlers import ClassifierHandlers
 
-    honest = StudyWork.train
+    honest = ClassifierHandlers.train
 
     def train(self, request, **options):
         update = honest(self, request, **options)
-        arrays, count = spoil(self.name, request.round, update.arrays, update.image_count)
+        arrays, count = spoil(self.site.name, request.round, update.arrays, update.image_count)
         return update.model_copy(update={"arrays": arrays, "image_count": count})
 
-    StudyWork.train = train
+    ClassifierHandlers.train = train
 
 if "nvflare.private.fed.app.client.worker_process" in sys.orig_argv:
     from drill_fault import wiretap

@@ -1,0 +1,1 @@
+"""The image classifier: its network, its features and its training."""

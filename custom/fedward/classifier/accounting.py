@@ -1,0 +1,45 @@
+"""What private training costs, by Opacus's Rényi accountant.
+
+Rényi accounting stays valid when each study is chosen in the light of earlier ones (arXiv:2008.11193).
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+
+from opacus.accountants import RDPAccountant
+from opacus.accountants.utils import get_noise_multiplier
+
+from fedward.classifier.schedule import site_rates
+from fedward.config.site_settings import Budget, Spend
+from fedward.config.study import StudyConfig
+
+_ORDERS = [1 + tenths / 10 for tenths in range(2, 100, 2)] + [*range(11, 64), 96, 128, 256, 512]
+
+
+def epsilon_of(spends: Iterable[Spend], delta: float) -> float:
+    steps: Counter[tuple[float, float]] = Counter()
+    for spend in spends:
+        steps[spend.noise, spend.rate] += spend.steps
+    accountant = RDPAccountant()
+    accountant.history = [(noise, rate, count) for (noise, rate), count in steps.items()]
+    return max(accountant.get_epsilon(delta, alphas=_ORDERS), 0.0)
+
+
+def round_spend(study: StudyConfig, allowance: Budget, image_count: int) -> Spend:
+    """A round's steps, with the least noise at which all the study's rounds stay within the allowance."""
+    steps = len(site_rates(study, 0, image_count))
+    rate = study.training.epochs / steps
+    return Spend(noise=_noise(allowance, rate, steps * study.rounds), rate=rate, steps=steps)
+
+
+@cache
+def _noise(allowance: Budget, rate: float, steps: int) -> float:
+    return get_noise_multiplier(
+        target_epsilon=allowance.epsilon,
+        target_delta=allowance.delta,
+        sample_rate=rate,
+        steps=steps,
+        accountant="rdp",
+        alphas=_ORDERS,
+    )

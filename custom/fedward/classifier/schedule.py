@@ -1,0 +1,54 @@
+"""How many steps a round has, and at which learning rates. Sites follow it; the server checks against it."""
+
+import math
+
+from fedward.config.study import StudyConfig
+
+
+def rate_factor(study: StudyConfig, position: float) -> float:
+    """The share of the full learning rate at `position`, counted in rounds from 0."""
+    training = study.training
+    if training.schedule == "step":
+        return 0.1 ** (int(position) // training.decay_every)
+    done = position / study.rounds
+    if done < training.warmup:
+        return done / training.warmup
+    return 0.5 * (1 + math.cos(math.pi * (done - training.warmup) / (1 - training.warmup)))
+
+
+def first_candidate(study: StudyConfig) -> int:
+    """The first round, from 1, that may become the model. On a small validation set, earlier ones win by luck."""
+    return study.rounds + 1 - max(1, round(study.training.choose_from_last * study.rounds))
+
+
+def batch_sizes(image_count: int, batch_size: int) -> list[int]:
+    """Full batches, then the rest. A lone last image joins the batch before it, for BatchNorm's sake."""
+    full, rest = divmod(image_count, batch_size)
+    sizes = [batch_size] * full
+    if rest == 1 and sizes:
+        sizes[-1] += 1
+    elif rest:
+        sizes.append(rest)
+    return sizes
+
+
+def mixed_in(study: StudyConfig, image_count: int) -> int:
+    """How many pool images join a site's epoch, to make up `site_share` of it."""
+    share = study.synthetic.site_share if study.synthetic.source != "none" else 0
+    return round(image_count * share / (1 - share))
+
+
+def site_rates(study: StudyConfig, round_index: int, image_count: int) -> list[float]:
+    """The learning rate of each step of a site's round."""
+    epoch = batch_sizes(image_count + mixed_in(study, image_count), study.training.batch_size)
+    return _rates(study, round_index, len(epoch) * study.training.epochs, study.training.learning_rate)
+
+
+def server_rates(study: StudyConfig, round_index: int, image_count: int) -> list[float]:
+    """The learning rate of each step of the server's synthetic training."""
+    steps = len(batch_sizes(image_count, study.training.batch_size))
+    return _rates(study, round_index, steps, study.synthetic.step_rate)
+
+
+def _rates(study: StudyConfig, round_index: int, steps: int, full_rate: float) -> list[float]:
+    return [full_rate * rate_factor(study, round_index + (step + 0.5) / steps) for step in range(steps)]

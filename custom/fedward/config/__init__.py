@@ -1,0 +1,1 @@
+"""The settings of a study and of a site, with their defaults and limits."""

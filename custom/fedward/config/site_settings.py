@@ -1,0 +1,142 @@
+"""site.yaml: where a hospital's data lies, how to read its labels, what may leave, and its privacy budget."""
+
+import codecs
+import hashlib
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self, get_args
+
+from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from fedward.config.settings import Settings, check_format, read_yaml, validate
+from fedward.errors import InputError
+from fedward.normalise import normalise_word
+
+ReleaseKind = Literal["classifier_weights", "generator_weights", "synthetic_images", "metrics"]
+
+
+class ReleasePolicy(Settings):
+    """Anything unlisted stays. No job can override it."""
+
+    allow: tuple[ReleaseKind, ...] = ("classifier_weights", "synthetic_images", "metrics")
+    min_patients: int = Field(5, ge=1, description="The fewest patients behind any release.")
+    review_images: bool = Field(
+        True, description="In a deployment, synthetic images wait for `site approve`."
+    )
+
+
+# For whoever holds all the data on one machine.
+OPEN_POLICY = ReleasePolicy(allow=get_args(ReleaseKind), min_patients=1)
+
+
+class Budget(Settings):
+    """All the differential privacy that this site's patients may lose, over every study."""
+
+    epsilon: float = Field(ge=0.1, le=1000)
+    delta: float = Field(1e-5, gt=0, le=0.01)
+
+
+class Spend(Settings):
+    """Steps of the Gaussian mechanism on Poisson samples of patients."""
+
+    noise: PositiveFloat  # its standard deviation, over the clipping norm
+    rate: float = Field(gt=0, le=1)
+    steps: PositiveInt
+
+
+SITE_FILE = "site.yaml"
+FROM_FOLDERS = "folders"
+
+
+class SiteConfig(Settings):
+    """A key left out is worked out from the export at each check."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    format_version: Literal[1] = 1
+    data: Path = Field(description="The export. A relative path starts at the site folder.")
+    classes: tuple[str, ...]
+    labels: str | None = Field(None, description="The label table, or 'folders' to use no table.")
+    sheet: str | None = None
+    encoding: str = Field("utf-8", description="Of a CSV or TSV table.")
+    image_column: str | None = None
+    label_column: str | None = None
+    patient_column: str | None = None
+    patient_pattern: str | None = None
+    label_map: dict[str, str] = Field(default_factory=dict, description="The hospital's word: its class.")
+    subgroups: tuple[str, ...] = ()
+    release: ReleasePolicy = ReleasePolicy()
+    privacy: Budget | None = None
+
+    @field_validator("classes")
+    @classmethod
+    def _two_classes_or_more(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
+        folded = {normalise_word(name) for name in classes}
+        if len(classes) < 2 or len(folded) < len(classes) or "" in folded:
+            raise ValueError("name two or more different classes, such as benign and malignant")
+        return classes
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(codecs.lookup(encoding).name)
+        except LookupError:
+            raise ValueError("unknown encoding; usual ones are utf-8, cp1252 and utf-16") from None
+        return encoding
+
+    @field_validator("patient_pattern")
+    @classmethod
+    def _valid_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression ({error})") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _map_leads_to_classes(self) -> Self:
+        classes = {normalise_word(name) for name in self.classes}
+        targets: dict[str, str] = {}
+        for word, target in self.label_map.items():
+            if normalise_word(target) not in classes:
+                raise ValueError(f"label_map sends {word!r} to {target!r}, which is not among the classes")
+            if targets.setdefault(normalise_word(word), normalise_word(target)) != normalise_word(target):
+                raise ValueError(f"label_map sends {word!r} to two classes; keep one")
+        return self
+
+    @cached_property
+    def _class_by_word(self) -> dict[str, str]:
+        classes = {normalise_word(name): name for name in self.classes}
+        return classes | {
+            normalise_word(word): classes[normalise_word(target)] for word, target in self.label_map.items()
+        }
+
+    def class_of(self, word: str) -> str | None:
+        """The class that a label or a folder name stands for, if any."""
+        return self._class_by_word.get(normalise_word(word))
+
+    def data_dir(self, site_dir: Path) -> Path:
+        return (site_dir / self.data.expanduser()).resolve()
+
+    def data_digest(self) -> str:
+        """Changes with every setting that a check depends on."""
+        return hashlib.sha256(self.model_dump_json(exclude={"release", "privacy"}).encode()).hexdigest()
+
+
+def load_site_config(site_dir: Path) -> SiteConfig:
+    path = site_dir / SITE_FILE
+    if not path.is_file():
+        raise InputError(f"{site_dir} has no {SITE_FILE}. Check the path, or run 'fedward site init' first.")
+    content = read_yaml(
+        path, text_keys=set(SiteConfig.model_fields) - {"format_version", "release", "privacy"}
+    )
+    check_format(content.get("format_version", 1), 1, path)
+    # A key with nothing after it, as when its entries are commented out, takes its default.
+    given = {
+        key: value for key, value in content.items() if value is not None or key in ("release", "privacy")
+    }
+    if given.get("privacy", True) is None:
+        raise InputError(f"'privacy' in {path} is empty. Indent 'epsilon' beneath it, or remove the line.")
+    return validate(SiteConfig, given, source=str(path))

@@ -1,0 +1,203 @@
+"""A study: what is trained and how. It travels with the job and names no hospital path.
+
+Every default is written here, and together they are the `breast-ultrasound` recipe.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from fedward.config.harmonisation import HarmonisationConfig
+from fedward.config.settings import Backbone, Digest, Name, Settings
+from fedward.config.synthetic import SyntheticConfig
+from fedward.errors import InputError
+
+Split = Literal["train", "validation", "test"]
+
+
+class SplitConfig(Settings):
+    seed: int = Field(0, ge=0)
+    fold: int = Field(0, ge=0, le=2, description="Which third of the patients is the test set.")
+
+
+Fraction = Annotated[float, Field(gt=0, le=1)]
+# In a comparison's centralised arm, the one site that trains. It holds the others' images.
+CENTRALISED = "centralised"
+
+
+class NetworkConfig(Settings):
+    backbone: Backbone = "vit_small_patch14_dinov2.lvd142m"
+    pretrained: bool = True
+    image_size: int = Field(154, ge=16, le=1024)
+    blocks: PositiveInt | Literal["all"] = 6
+    head: Literal["margin", "lesion", "pooled"] = "margin"
+    train_blocks: NonNegativeInt | Literal["all"] = 0
+    mirror_test: bool = True
+    mixed_precision: bool = True
+
+
+class TrainingConfig(Settings):
+    epochs: PositiveInt = 3
+    batch_size: int = Field(16, ge=2)
+    learning_rate: PositiveFloat = 5e-5
+    head_rate_factor: PositiveFloat = 80.0
+    weight_decay: float = Field(0.01, ge=0, le=1)
+    schedule: Literal["cosine", "step"] = "cosine"
+    warmup: float = Field(0.08, ge=0, lt=1)
+    decay_every: PositiveInt = 30
+    augment: Literal["full", "mirror", "none"] = "full"
+    views: PositiveInt = 6
+    mask_weight: float = Field(1.0, ge=0)
+    choose_from_last: Fraction = 0.33
+
+
+class StrategyConfig(Settings):
+    algorithm: Literal["fedavg", "fedprox"] = "fedavg"
+    mu: float = Field(0.03, ge=0)
+    aggregate: Literal["mean", "median", "trimmed_mean"] = "mean"
+    trim: float = Field(0.2, gt=0, lt=0.5)
+    server_optimiser: Literal["none", "fedadam"] = "none"
+    server_rate: PositiveFloat = 1e-3
+
+
+class PrivacyConfig(Settings):
+    """A hospital's budget applies whatever this says."""
+
+    epsilon: float | None = Field(None, ge=0.1, le=1000)
+    clip: PositiveFloat = 1.0
+
+
+class EvaluationConfig(Settings):
+    sensitivity: float | None = Field(0.9, gt=0, le=1)
+    min_cell: PositiveInt = 5
+    only: tuple[Name, ...] = ()
+    images: Literal["all", "test"] = "all"
+    # An evaluation job's model: the digest of its weights, and where this machine has it, which never travels.
+    model: Digest | None = None
+    model_folder: Path | None = Field(None, exclude=True)
+
+
+class FederationConfig(Settings):
+    """How patient the server is. These may change when a study resumes."""
+
+    quorum: PositiveInt | Literal["majority", "all"] = "majority"
+    deadline: PositiveFloat = 3600.0
+    generator_deadline: PositiveFloat = 86_400.0
+    approval_deadline: PositiveFloat = 604_800.0
+    max_size_ratio: float = Field(100.0, ge=1)
+
+    def sites_needed(self, site_count: int) -> int:
+        if isinstance(self.quorum, int):
+            return self.quorum
+        return site_count if self.quorum == "all" else site_count // 2 + 1
+
+
+class StudyConfig(Settings):
+    format_version: Literal[1] = 1
+    name: Name = "study"
+    classes: tuple[str, ...] = Field(("benign", "malignant"), min_length=2)
+    rounds: PositiveInt = 12
+    seed: NonNegativeInt = 0
+    split: SplitConfig = SplitConfig()
+    label_fraction: Fraction | dict[Name, Fraction] = 1.0
+    network: NetworkConfig = NetworkConfig()
+    training: TrainingConfig = TrainingConfig()
+    strategy: StrategyConfig = StrategyConfig()
+    synthetic: SyntheticConfig = SyntheticConfig()
+    harmonisation: HarmonisationConfig = HarmonisationConfig()
+    privacy: PrivacyConfig = PrivacyConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
+    federation: FederationConfig = FederationConfig()
+
+    @model_validator(mode="after")
+    def _classes_differ(self) -> Self:
+        if len({name.casefold() for name in self.classes}) < len(self.classes):
+            raise ValueError("classes: name each class once.")
+        return self
+
+    @model_validator(mode="after")
+    def _harmonisation_has_its_pool(self) -> Self:
+        if self.harmonised and self.synthetic.source not in ("sites", "none"):
+            raise ValueError(
+                "harmonisation takes its pool from one site. Set synthetic.source to sites or none."
+            )
+        if self.harmonised and self.privacy.epsilon:
+            raise ValueError(
+                "privacy.epsilon does not cover harmonisation's generators. Choose one of the two."
+            )
+        return self
+
+    @property
+    def key(self) -> str:
+        """Changes with every key that would change the result."""
+        return hashlib.sha256(self.model_dump_json(exclude={"federation"}).encode()).hexdigest()
+
+    @property
+    def harmonised(self) -> bool:
+        return self.harmonisation.method != "none"
+
+    @property
+    def screen_network(self) -> NetworkConfig:
+        """Whose features judge synthetic images."""
+        screen = self.synthetic.screen
+        # Random features would judge nothing. Only timm's toy networks, which are for smoke tests, may go without.
+        pretrained = self.network.pretrained or not screen.backbone.startswith("test_")
+        return NetworkConfig(
+            backbone=screen.backbone,
+            pretrained=pretrained,
+            image_size=screen.image_size,
+            blocks="all",
+            head="pooled",
+            train_blocks=0,
+        )
+
+    def trains_at(self, site: str) -> bool:
+        return self.evaluation.model is None and site not in self.evaluation.only
+
+    def labelled_at(self, site: str) -> float:
+        return (
+            self.label_fraction.get(site, 1.0)
+            if isinstance(self.label_fraction, dict)
+            else self.label_fraction
+        )
+
+    def check_sites(self, sites: Sequence[str]) -> None:
+        """Raise if a key names a site that is not among these."""
+        if self.evaluation.model:  # its keys name the sites that trained it
+            return
+        named = {
+            "evaluation.only": self.evaluation.only,
+            "harmonisation.target": [self.harmonisation.target] if self.harmonisation.target else [],
+            "label_fraction": self.label_fraction if isinstance(self.label_fraction, dict) else [],
+        }
+        for key, names in named.items():
+            if unknown := [name for name in names if name not in sites]:
+                raise InputError(f"{key} names {', '.join(unknown)}, and the sites are {', '.join(sites)}.")
+        if not any(map(self.trains_at, sites)):
+            raise InputError("evaluation.only names every site, so none would train. Leave one out of it.")
+        if self.harmonisation.target in self.evaluation.only:
+            raise InputError("harmonisation.target only evaluates. Name a site that trains.")
+
+    def differences(self, earlier: "StudyConfig") -> list[str]:
+        """A line for each key that would change the result."""
+        old, new = (_flatten(study.model_dump(exclude={"federation"})) for study in (earlier, self))
+        return [f"{k} was {old.get(k)}, now {new.get(k)}" for k in new | old if old.get(k) != new.get(k)]
+
+    def refuse(self, changes: list[str]) -> None:
+        """Raise if anything has changed since the study began."""
+        if changes:
+            lines = "".join(f"\n  {change}" for change in changes)
+            raise InputError(
+                f"The study '{self.name}' has changed since it began:{lines}\n"
+                "Undo the change, or start a new study: give another --out, and for a server also --set name=NAME."
+            )
+
+
+def _flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        flat.update(_flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value})
+    return flat

@@ -1,1 +1,0 @@
-"""Configs, messages, seeds and storage."""

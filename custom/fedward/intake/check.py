@@ -1,0 +1,228 @@
+"""From an export to a checked site. Nothing here writes in the data folder or uses the network."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from fedward.config.settings import validate
+from fedward.config.site_settings import (
+    FROM_FOLDERS,
+    OPEN_POLICY,
+    SITE_FILE,
+    ReleasePolicy,
+    SiteConfig,
+    load_site_config,
+)
+from fedward.config.study import SplitConfig
+from fedward.errors import FedwardError, InputError
+from fedward.intake.check_page import write_check_page
+from fedward.intake.check_summary import CheckSummary, summarise
+from fedward.intake.cohort.grouping import (
+    EXCLUDED,
+    JOINED,
+    OUTSIDE,
+    UNREADABLE,
+    CohortImage,
+    build_cohort,
+    write_cohort,
+)
+from fedward.intake.cohort.splits import (
+    RECORD_FILE,
+    UsableImage,
+    assign,
+    load_record,
+    patient_marks,
+    save_record,
+)
+from fedward.intake.images.cache import CACHE_FOLDER, Cache
+from fedward.intake.labels.labelling import label_export
+from fedward.intake.listing import require_folder, scan_export
+from fedward.intake.site_data import CHECKED_FILE, Sample, store_checked
+from fedward.intake.site_file import is_unedited, write_site_file
+from fedward.intake.withdrawal import forget_withdrawn
+from fedward.normalise import quote_some
+from fedward.storage.files import require_unused
+
+__all__ = ["CheckSummary", "check_site", "init_site"]
+
+
+def init_site(
+    site_dir: Path,
+    data_dir: Path,
+    *,
+    classes: Sequence[str],
+    release: ReleasePolicy = ReleasePolicy(),  # noqa: B008 (frozen)
+    labels: Path | str | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    patient_column: str | None = None,
+    patient_pattern: str | None = None,
+) -> SiteConfig:
+    """Write site.yaml. One that was edited or has another policy is kept, if it agrees with the other options."""
+    data_dir, path = data_dir.expanduser().resolve(), site_dir / SITE_FILE
+    require_folder(data_dir)
+    _require_apart(site_dir, data_dir)
+    options = {
+        "data": data_dir,
+        "classes": tuple(classes),
+        "labels": _table_path(labels, data_dir) if labels else None,
+        "image_column": image_column,
+        "label_column": label_column,
+        "patient_column": patient_column,
+        "patient_pattern": patient_pattern,
+    }
+    config = validate(SiteConfig, {**options, "release": release}, source="the options")
+    with _writing(site_dir):
+        if not (path.exists() or (site_dir / RECORD_FILE).exists()):
+            require_unused(site_dir, ("cohort.csv", "check.html"), "Choose another site folder.")
+        if not path.exists() or (
+            is_unedited(path) and load_site_config(site_dir).release in (release, OPEN_POLICY)
+        ):
+            write_site_file(path, config)
+            return config
+    edited = load_site_config(site_dir)
+    present = {**dict(edited), "data": edited.data_dir(site_dir)}
+    if differing := [key for key, value in options.items() if value is not None and value != present[key]]:
+        raise InputError(
+            f"{path} holds a hospital's own settings, and differs in {quote_some(differing)}. "
+            "Change it there and run 'fedward site check', or delete it to start again."
+        )
+    return edited
+
+
+def check_site(
+    site_dir: Path,
+    *,
+    split: SplitConfig = SplitConfig(),  # noqa: B008 (frozen)
+    on_progress: Callable[[int, int], None] | None = None,
+) -> CheckSummary:
+    """Scan the export, fill the cache, and write cohort.csv and check.html for `split`.
+
+    `on_progress` is given the number of images read so far, and of all images.
+    """
+    config = load_site_config(site_dir)
+    _require_apart(site_dir, config.data_dir(site_dir))
+    with _writing(site_dir), FileLock(site_dir / ".check.lock", timeout=0):
+        export = scan_export(config.data_dir(site_dir))
+        try:
+            labelling = label_export(export, config, site_dir)
+        except InputError:  # the labels of the last check are in doubt too
+            (site_dir / CHECKED_FILE).unlink(missing_ok=True)
+            raise
+        cache = Cache(site_dir)
+        jobs = [(item.path, item.masks) for item in labelling.items.values()]
+        decoded = cache.update(export.root, jobs, on_progress or (lambda done, total: None))
+        cohort = build_cohort(labelling, decoded, cache, config)
+        usable = [entry for entry in cohort.entries if not entry.fault]
+        refusal = _refusal(cohort.entries, usable, config)
+        moved = 0
+        if refusal:
+            (site_dir / CHECKED_FILE).unlink(missing_ok=True)
+        else:
+            moved = _split_and_store(
+                site_dir, usable, config, split, label_source=labelling.choices["Labels"]
+            )
+        forget_withdrawn(site_dir, {entry.decoded.pixels for entry in usable})
+        cache.drop_unused()
+        summary = summarise(cohort.entries, labelling, export, config.classes, moved=moved)
+        write_cohort(site_dir / "cohort.csv", cohort.entries, config.subgroups)
+        write_check_page(
+            site_dir / "check.html", summary, cohort, labelling, export, cache, split=split, refusal=refusal
+        )
+    if refusal:
+        raise InputError(f"{refusal} {site_dir / 'check.html'} lists every file.")
+    return summary
+
+
+def _table_path(labels: Path | str, data_dir: Path) -> str:
+    """A table in the export is stored by its path there, so that the export can move."""
+    if str(labels) == FROM_FOLDERS:
+        return FROM_FOLDERS
+    for path in (Path(labels).expanduser(), data_dir / labels):
+        if path.is_file():
+            path = Path(os.path.normpath(path.absolute()))
+            return str(path.relative_to(data_dir) if path.is_relative_to(data_dir) else path)
+    raise InputError(f"The label table {labels} does not exist. Check the path given with --labels.")
+
+
+def _require_apart(site_dir: Path, data_dir: Path) -> None:
+    if site_dir.resolve().is_relative_to(data_dir) or data_dir.is_relative_to(
+        (site_dir / CACHE_FOLDER).resolve()
+    ):
+        raise InputError(
+            f"The site's files in {site_dir} would be written inside the data folder {data_dir}, "
+            "which is only ever read. Choose a site folder outside it."
+        )
+
+
+@contextmanager
+def _writing(site_dir: Path) -> Iterator[None]:
+    try:
+        yield
+    except Timeout:
+        raise FedwardError(f"Another check of {site_dir} is running. Wait for it to end.") from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {site_dir}: {error.strerror}. "
+            "Use a folder that this account may write in, with 130 kB free for each image."
+        ) from None
+
+
+def _refusal(entries: Sequence[CohortImage], usable: Sequence[CohortImage], config: SiteConfig) -> str:
+    """Why this site can take no part in a study, or ''."""
+    if usable:
+        return ""
+    reasons = Counter(
+        f"{entry.fault} ({entry.detail})" if entry.fault == OUTSIDE else entry.fault
+        for entry in entries
+        if entry.fault
+    )
+    excluded = "; ".join(f"{count} for {reason}" for reason, count in reasons.most_common(8))
+    unreadable = [entry.item.path for entry in entries if entry.fault == UNREADABLE]
+    return (
+        "This site has no usable image. "
+        + (f"Images excluded: {excluded}. " if excluded else "")
+        + (f"Unreadable: {quote_some(unreadable, limit=3)}. " if unreadable else "")
+        + f"Add images of {quote_some(list(config.classes))}, in folders of that name or in a label table (--labels), "
+        "or map your own words to the classes under 'label_map' in site.yaml."
+    )
+
+
+def _split_and_store(
+    site_dir: Path,
+    usable: Sequence[CohortImage],
+    config: SiteConfig,
+    split: SplitConfig,
+    *,
+    label_source: str,
+) -> int:
+    """Returns how many images were split anew."""
+    record = load_record(site_dir)
+    placements, moved = record.admit(
+        [UsableImage(it.item.path, it.decoded.pixels, it.label, it.group, it.patients) for it in usable]
+    )
+    save_record(site_dir, record)
+    samples = []
+    for entry, placement, name in zip(
+        usable, placements, assign(record.units, placements, split), strict=True
+    ):
+        entry.split, entry.fault = (name, "") if name else (EXCLUDED, JOINED)
+        image = entry.decoded
+        samples.append(
+            Sample(
+                image.pixels,
+                image.mask,
+                entry.label,
+                entry.group,
+                placement,
+                image.text,
+                entry.item.subgroups,
+                patient_marks(entry.patients),
+            )
+        )
+    store_checked(site_dir, config, record.units, samples, label_source=label_source)
+    return moved

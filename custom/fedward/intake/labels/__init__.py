@@ -1,0 +1,1 @@
+"""Each image's label, patient and masks, from tables and file names."""

@@ -1,0 +1,250 @@
+"""A checked site's images, for training. It reads the cache, never the export."""
+
+import csv
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedward.config.site_settings import SiteConfig, load_site_config
+from fedward.config.study import Split, SplitConfig
+from fedward.errors import InputError
+from fedward.images import ImageSet
+from fedward.intake.cohort.splits import SPLITS, Placement, RecordedGroup, assign, patient_marks
+from fedward.intake.images.cache import CACHE_FOLDER, Cache, read_cached, write_cached
+from fedward.intake.images.pixels import Grey, plane_digest
+from fedward.intake.images.reader import network_input
+from fedward.intake.listing import SIMULATED_MARK
+from fedward.normalise import normalise_word, quote_some
+from fedward.sampling import derive_seed
+
+CHECKED_FILE = f"{CACHE_FOLDER}/checked.json"
+_RUN_CHECK = "Run 'fedward site check' on the site folder."
+
+
+class NotChecked(InputError):
+    """No check has succeeded with the site's present data settings."""
+
+
+class ClassMismatch(InputError):
+    """The study asks for a class that the site does not have."""
+
+
+class Sample(NamedTuple):
+    """A usable image, as a check stores it: with no file name and no patient id."""
+
+    pixels: str
+    mask: str  # '' if it has none
+    label: str
+    group: int
+    placement: Placement
+    text: bool
+    subgroups: dict[str, str]
+    patients: Sequence[str] = ()  # as `patient_marks` gives them
+
+    @property
+    def marks(self) -> list[str]:
+        """What the image or its patient is known again by."""
+        return [self.pixels, *self.patients]
+
+
+def store_checked(
+    site_dir: Path,
+    config: SiteConfig,
+    units: Sequence[RecordedGroup],
+    samples: Sequence[Sample],
+    *,
+    label_source: str,
+) -> None:
+    simulated = (config.data_dir(site_dir) / SIMULATED_MARK).exists()
+    content = {"settings": config.data_digest(), "units": units, "samples": samples, "simulated": simulated}
+    write_cached(site_dir / CHECKED_FILE, content | {"label_source": label_source})
+
+
+@dataclass(frozen=True)
+class SiteData:
+    """Every method gives a split's images in the same order: that of their paths."""
+
+    _plane: Callable[[str], Grey]  # by digest
+    _positions: dict[str, int]  # by folded label
+    _samples: dict[Split, list[Sample]]
+    simulated: bool
+    label_source: str | None = None  # a column's name, or that folders gave the labels
+
+    def with_labels(self, fraction: float, *, seed: int) -> "SiteData":
+        """Only this share of each class's training patients. A larger share holds every smaller one."""
+        patients: dict[int, list[Sample]] = defaultdict(list)
+        for sample in self._samples["train"]:
+            patients[sample.group].append(sample)
+        by_class: dict[int, list[int]] = defaultdict(list)
+        for group in sorted(
+            patients, key=lambda group: derive_seed(seed, min(it.pixels for it in patients[group]))
+        ):
+            by_class[max(self._positions[normalise_word(it.label)] for it in patients[group])].append(group)
+        kept = {
+            group for groups in by_class.values() for group in groups[: max(1, round(fraction * len(groups)))]
+        }
+        labelled = [sample for sample in self._samples["train"] if sample.group in kept]
+        return replace(self, _samples={**self._samples, "train": labelled})
+
+    def all_for_testing(self) -> "SiteData":
+        everything = [sample for split in SPLITS for sample in self._samples[split]]
+        return replace(self, _samples={"train": [], "validation": [], "test": everything})
+
+    def without(self, marks: Collection[str], split: Split) -> "SiteData":
+        """A split less every patient who has one of these marks, on any image."""
+        known = {
+            it.group for own in self._samples.values() for it in own if any(m in marks for m in it.marks)
+        }
+        kept = [sample for sample in self._samples[split] if sample.group not in known]
+        return replace(self, _samples={**self._samples, split: kept})
+
+    def marks(self, split: Split) -> set[str]:
+        return {mark for sample in self._samples[split] for mark in sample.marks}
+
+    @property
+    def has_patient_ids(self) -> bool:
+        """Without them, a "patient" is one image and its duplicates."""
+        return all(sample.patients for samples in self._samples.values() for sample in samples)
+
+    @staticmethod
+    def join(sites: Sequence["SiteData"]) -> "SiteData":
+        """As if one hospital held them all, each image in the split that it has at its own."""
+        owners: dict[str, SiteData] = {}
+        samples: dict[Split, list[Sample]] = {split: [] for split in SPLITS}
+        for number, site in enumerate(sites):
+            for split, own in site._samples.items():
+                owners |= {plane: site for it in own for plane in (it.pixels, it.mask)}
+                samples[split] += [
+                    it._replace(group=it.group * len(sites) + number, subgroups={}) for it in own
+                ]
+        simulated = any(site.simulated for site in sites)
+        return SiteData(lambda digest: owners[digest]._plane(digest), sites[0]._positions, samples, simulated)
+
+    def images(self, split: Split, *, size: int) -> ImageSet:
+        samples = self._samples[split]
+        has_mask = np.array([bool(sample.mask) for sample in samples], dtype=np.bool_)
+        return ImageSet(
+            images=self._load([sample.pixels for sample in samples], size),
+            labels=self._labels(split),
+            groups=np.array([sample.group for sample in samples], dtype=np.int64),
+            masks=self._load([sample.mask for sample in samples], size) if has_mask.any() else None,
+            has_mask=has_mask if has_mask.any() else None,
+        )
+
+    def counts(self, split: Split) -> list[int]:
+        return np.bincount(self._labels(split), minlength=len(self._positions)).tolist()
+
+    def patient_count(self, split: Split) -> int:
+        return len({sample.group for sample in self._samples[split]})
+
+    def seems_to_carry_text(self, split: Split) -> NDArray[np.bool_]:
+        """The images that check.html lists for burned-in text."""
+        return np.array([sample.text for sample in self._samples[split]], dtype=np.bool_)
+
+    def subgroups(self, split: Split) -> dict[str, list[str]]:
+        """Each column under `subgroups` in site.yaml, with one value for each image."""
+        samples = self._samples[split]
+        return {
+            name: [it.subgroups[name] for it in samples] for name in (samples[0].subgroups if samples else ())
+        }
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.secret.encode()).hexdigest()
+
+    @cached_property
+    def secret(self) -> str:
+        """A hash that only the holder of these images can know."""
+        content = {
+            split: [
+                (it.pixels, it.mask, self._positions[normalise_word(it.label)], it.group) for it in samples
+            ]
+            for split, samples in self._samples.items()
+        }
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+    def _labels(self, split: Split) -> NDArray[np.int64]:
+        return np.array(
+            [self._positions[normalise_word(it.label)] for it in self._samples[split]], dtype=np.int64
+        )
+
+    def _load(self, digests: Sequence[str], size: int) -> NDArray[np.uint8]:
+        planes = np.zeros((len(digests), size, size), dtype=np.uint8)
+        for at, digest in enumerate(digests):
+            if digest:
+                plane = self._plane(digest)
+                if plane_digest(plane.tobytes()) != digest:
+                    raise NotChecked(
+                        f"The site's cache is damaged. Delete its '{CACHE_FOLDER}' folder. {_RUN_CHECK}"
+                    )
+                planes[at] = network_input(plane, size)
+        return planes
+
+
+def open_site_data(site_dir: Path, *, classes: Sequence[str], split: SplitConfig) -> SiteData:
+    config = load_site_config(site_dir)
+    wanted = {normalise_word(name) for name in classes}
+    if len(wanted) < len(classes) or not wanted <= {normalise_word(name) for name in config.classes}:
+        raise ClassMismatch(
+            f"The study's classes are {quote_some(list(classes))}, "
+            f"and the site's are {quote_some(list(config.classes))}. "
+            f"List the study's classes in site.yaml. {_RUN_CHECK}"
+        )
+    checked, cache = read_cached(site_dir / CHECKED_FILE), Cache(site_dir)
+    if checked and checked["settings"] != config.data_digest():
+        raise NotChecked(f"The data settings in site.yaml have changed since the last check. {_RUN_CHECK}")
+    samples = [Sample(*fields) for fields in checked.get("samples", [])]
+    if not samples or any(
+        plane and plane not in cache.rows for it in samples for plane in (it.pixels, it.mask)
+    ):
+        raise NotChecked(f"This site's data has not passed a check, or its cache is gone. {_RUN_CHECK}")
+    if "label_source" not in checked:
+        samples = _with_patients(samples, site_dir)
+    units = [RecordedGroup(*fields) for fields in checked["units"]]
+    by_split: dict[Split, list[Sample]] = {name: [] for name in SPLITS}
+    for sample, name in zip(
+        samples, assign(units, [sample.placement for sample in samples], split), strict=True
+    ):
+        if name and normalise_word(sample.label) in wanted:
+            by_split[name].append(sample)
+    planes, positions = cache.mapped(), {normalise_word(name): at for at, name in enumerate(classes)}
+    return SiteData(
+        lambda at: np.asarray(planes[cache.rows[at]]),
+        positions,
+        by_split,
+        checked.get("simulated", False),
+        checked.get("label_source"),
+    )
+
+
+def _with_patients(samples: Sequence[Sample], site_dir: Path) -> list[Sample]:
+    """A check by release 0.1 kept the patients in cohort.csv alone."""
+    patients: dict[str, set[str]] = defaultdict(set)
+    with suppress(OSError, KeyError), (site_dir / "cohort.csv").open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            patients[row["group"]].update(filter(None, row["patient"].split(" / ")))
+    return [it._replace(patients=patient_marks(list(patients[str(it.group)]))) for it in samples]
+
+
+def check_stamp(site_dir: Path) -> str:
+    """Changes when a check gives another result, or fails."""
+    with suppress(FileNotFoundError), (site_dir / CHECKED_FILE).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""
+
+
+def patients_by_picture(site_dir: Path) -> dict[str, int]:
+    """The group of each usable image, by its digest."""
+    checked = read_cached(site_dir / CHECKED_FILE)
+    if not checked.get("samples"):
+        raise NotChecked(f"{site_dir} has not passed a check, or its cache is gone. {_RUN_CHECK}")
+    return {it.pixels: it.group for it in (Sample(*fields) for fields in checked["samples"])}

@@ -1,0 +1,152 @@
+"""One set of predictions, and the metrics about it that stand on enough patients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedward.metrics import predictions
+from fedward.metrics.auc import Labels, Statistic, auc, weighted_auc
+from fedward.metrics.bins import binned, log_odds
+from fedward.metrics.intervals import auc_interval, effective_size
+from fedward.metrics.summaries import RESAMPLES, Bin, CalibrationScores, Metrics
+
+
+def resample(statistics: Sequence[Statistic], groups: Labels, *, seed: int) -> NDArray[np.float64]:
+    """Each statistic (S, 1000) over draws of whole groups, all of which must be defined on the full set.
+
+    The draws depend on the labels, groups and seed alone, so they show how two models' errors go together.
+    """
+    names, group_of = np.unique(groups, return_inverse=True)
+    random, count = np.random.default_rng(seed), len(names)
+    rows: list[list[float | None]] = []
+    while len(rows) < RESAMPLES:
+        weights = np.bincount(random.integers(count, size=count), minlength=count)[group_of].astype(float)
+        if None not in (row := [statistic(weights) for statistic in statistics]):
+            rows.append(row)
+    return np.array(rows, float).T
+
+
+def predicted(probabilities: NDArray[np.float64], threshold: float) -> Labels:
+    if probabilities.shape[1] == 2:
+        return (probabilities[:, 1] >= threshold).astype(np.int64)
+    return probabilities.argmax(axis=1)
+
+
+@dataclass(frozen=True)
+class Predictions:
+    labels: Labels
+    probabilities: NDArray[np.float64]  # (N, K)
+    groups: Labels
+    min_patients: int = 1
+    threshold: float = 0.5
+    seed: int = 0
+
+    def select(self, which: NDArray[np.bool_]) -> "Predictions":
+        return replace(
+            self,
+            labels=self.labels[which],
+            probabilities=self.probabilities[which],
+            groups=self.groups[which],
+        )
+
+    def per_patient(self) -> "Predictions":
+        """The last class that any of a patient's images has, against the most suspicious of their scores."""
+        names, patient = np.unique(self.groups, return_inverse=True)
+        labels, worst = np.zeros(len(names), np.int64), np.zeros((len(names), self.probabilities.shape[1]))
+        np.maximum.at(labels, patient, self.labels)
+        # For each class, the highest probability that an image has that class or a later one.
+        np.maximum.at(worst, patient, self.probabilities[:, ::-1].cumsum(axis=1)[:, ::-1])
+        return replace(self, labels=labels, probabilities=-np.diff(worst, axis=1, append=0), groups=names)
+
+    def patients(self, which: NDArray[np.bool_] | slice = slice(None)) -> int:
+        return len(np.unique(self.groups[which]))
+
+    @cached_property
+    def _smallest_class(self) -> int:
+        return min(self.patients(self.labels == label) for label in np.unique(self.labels))
+
+    @property
+    def auc(self) -> float | None:
+        """With one patient in a class, it would be that patient's rank."""
+        return (
+            auc(self.labels, self.probabilities)
+            if self._smallest_class >= min(self.min_patients, 2)
+            else None
+        )
+
+    @property
+    def loss(self) -> float:
+        return float(
+            -np.log(self.probabilities[np.arange(len(self.labels)), self.labels].clip(min=1e-12)).mean()
+        )
+
+    @property
+    def likeliest_is_right(self) -> NDArray[np.bool_]:
+        return self.probabilities.argmax(axis=1) == self.labels
+
+    @cached_property
+    def resamples(self) -> dict[str, NDArray[np.float64]]:
+        if self.auc is None:
+            return {}
+        right = self.likeliest_is_right
+        statistics = [
+            weighted_auc(self.labels, self.probabilities),
+            lambda weights: weights @ right / weights.sum(),
+        ]
+        return dict(
+            zip(
+                ("auc", "accuracy"),
+                predictions.resample(statistics, self.groups, seed=self.seed),
+                strict=True,
+            )
+        )
+
+    def class_bins(self, label: int, *, min_cell: int = 1) -> tuple[Bin, ...]:
+        own, fewest = self.labels == label, max(min_cell, self.min_patients)
+        if self.probabilities.shape[1] != 2:
+            return ()
+        return tuple(
+            binned(label, log_odds(self.probabilities[own, 1]), self.groups[own], min_patients=fewest)
+        )
+
+    def bins(self, *, min_cell: int) -> tuple[Bin, ...]:
+        """Of both classes, or of neither if one has too few patients."""
+        negatives, positives = (self.class_bins(label, min_cell=min_cell) for label in (0, 1))
+        return negatives + positives if negatives and positives else ()
+
+    def calibration_scores(self) -> CalibrationScores:
+        negatives, positives = (self.class_bins(label) for label in (0, 1))
+        own, cases = self.labels == 1, 0.0
+        if positives:  # rounded, because it depends on the scores
+            cases = round(
+                min(effective_size(self.probabilities[own, 1], self.groups[own]), self.patients(own))
+            )
+        return CalibrationScores(bins=negatives + positives, cases=cases)
+
+    def rates(self) -> Metrics:
+        said, classes = predicted(self.probabilities, self.threshold), self.probabilities.shape[1]
+        right = said == self.labels
+        among = {
+            "sensitivity": self.labels == 1,
+            "specificity": self.labels == 0,
+            "ppv": said == 1,
+            "npv": said == 0,
+        }
+        sizes = [self.patients(which) for which in among.values()]
+        # Any three of the four, with the accuracy, give the fourth. So they leave together or not at all.
+        shown = classes == 2 and not any(0 < size < self.min_patients for size in sizes)
+        errors = (self.probabilities - np.eye(classes)[self.labels]) ** 2
+        return Metrics(
+            auc=self.auc,
+            auc_interval=None
+            if self.auc is None
+            else auc_interval(self.labels, self.probabilities, self.groups),
+            accuracy=right.mean(),
+            brier=errors.sum(axis=1).mean() / (2 if classes == 2 else 1),
+            images=len(self.labels),
+            patients=self.patients(),
+            **{name: right[which].mean() for name, which in among.items() if shown and which.any()},
+        )

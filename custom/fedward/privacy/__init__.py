@@ -1,1 +1,0 @@
-"""Checks on what may leave a hospital."""

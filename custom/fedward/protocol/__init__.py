@@ -1,0 +1,1 @@
+"""What the server and a site can say to each other."""

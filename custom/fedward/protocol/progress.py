@@ -1,0 +1,33 @@
+"""Where a study stands, as told to whoever follows it."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from fedward.config.settings import Settings
+from fedward.errors import FedwardError
+
+# "interrupted" can be cured by submitting again. "refused" means wrong input. "aborted" was asked for.
+Outcome = Literal["completed", "interrupted", "failed", "refused", "aborted"]
+CHECKING, TRAINING = "Checking the sites", "Training"
+AWAITING = "Awaiting approval of synthetic images"
+
+
+class Progress(Settings):
+    stage: str
+    done: int = 0
+    total: int | None = None
+    detail: str = ""
+    waiting_for: tuple[str, ...] = ()
+
+
+ProgressCallback = Callable[[Progress], None]
+Tell = Callable[[str], None]  # prints a line that stays
+
+
+class StudyStopped(FedwardError):
+    """A study ended without a model."""
+
+    def __init__(self, outcome: Outcome, message: str) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+        self.exit_status = 2 if outcome == "refused" else 1

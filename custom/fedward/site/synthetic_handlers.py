@@ -1,0 +1,103 @@
+"""A site's answers about generators and their samples."""
+
+import time
+from functools import cache
+from typing import TYPE_CHECKING
+
+from fedward.classifier.features import feature_extractor
+from fedward.intake.site_data import SiteData
+from fedward.protocol.faults import Fault, Reason, SiteFault
+from fedward.protocol.messages import (
+    Complexity,
+    Generate,
+    GeneratorUpdate,
+    Samples,
+    ScoreComplexity,
+    TrainGenerator,
+)
+from fedward.site import gate, outbox
+from fedward.site.handlers import HANDLERS
+from fedward.synthetic.screening import FeatureExtractor
+from fedward.synthetic.synthesis import Synthesis, generator_images
+
+if TYPE_CHECKING:
+    from fedward.site.site_study import SiteStudy
+
+POLL_SECONDS = 1.0
+
+
+class SyntheticHandlers:
+    def __init__(self, site: "SiteStudy") -> None:
+        self.site = site
+
+    def train_generator(self, request: TrainGenerator) -> GeneratorUpdate:
+        site = self.site
+        gate.require(HANDLERS[TrainGenerator].releases, site.config.release, site.allowance)
+        weights = self._synthesis().federated_round(request.arrays, request.round)
+        return GeneratorUpdate(
+            cohort=site.cohort, image_count=sum(self._data.counts("train")), arrays=weights
+        )
+
+    def score_complexity(self, request: ScoreComplexity) -> Complexity:
+        site = self.site
+        if gate.refusals(HANDLERS[Generate].releases, site.config.release, site.allowance):
+            return Complexity(cohort=site.cohort, score=None)
+        score = self._synthesis().complexity(
+            self._feature_extractor(request.features), features=request.features
+        )
+        return Complexity(cohort=site.cohort, score=score)
+
+    def generate(self, request: Generate) -> Samples:
+        site = self.site
+        if site.allowance:
+            batch = self._synthesis().nothing(Reason.PRIVATE)
+        else:
+            # A generator from the server could be made to draw the masks that it is given.
+            kinds = HANDLERS[Generate].releases + (
+                HANDLERS[TrainGenerator].releases if request.arrays else ()
+            )
+            gate.require(kinds, site.config.release, None)
+            count = min(request.per_class[site.name], site.study.synthetic.per_class)
+            extract = self._feature_extractor(request.features)
+            batch = self._synthesis().screened(count, request.arrays, extract, features=request.features)
+        arrays, screening = outbox.leaving(batch), batch.screening
+        if site.reviews_images and len(arrays["labels"]):
+            offer = outbox.Offer(study=self.site.study, **dict(batch))
+            approved = outbox.leaving(batch, self._approved_rows(offer, request.wait))
+            rejected = {
+                int(label): Reason.REJECTED for label in set(arrays["labels"]) - set(approved["labels"])
+            }
+            arrays, screening = (
+                approved,
+                screening.model_copy(update={"withheld": screening.withheld | rejected}),
+            )
+        return Samples(cohort=self.site.cohort, screening=screening, arrays=arrays)
+
+    def _approved_rows(self, offer: outbox.Offer, wait: float) -> tuple[int, ...]:
+        outbox.put(self.site.folder, offer)
+        ends = time.monotonic() + wait
+        while (rows := outbox.approved_rows(self.site.folder, offer)) is None:
+            if time.monotonic() >= ends:
+                raise SiteFault(Fault.AWAITS_APPROVAL)
+            time.sleep(POLL_SECONDS)
+        return rows
+
+    @property
+    def _data(self) -> SiteData:
+        """A pool whose labels teach the classifier must not know more labels than the study grants."""
+        return self.site.all_data if self.site.study.synthetic.source == "none" else self.site.data
+
+    def _synthesis(self) -> Synthesis:
+        real = generator_images(
+            self._data, self.site.study, min_patients=self.site.config.release.min_patients
+        )
+        return Synthesis(real, self.site.study, self.site.folder / "generators", self.site.device)
+
+    def _feature_extractor(self, features: str) -> FeatureExtractor:
+        """The network is built only if a stored result will not do."""
+        build = cache(
+            lambda: feature_extractor(
+                self.site.study.screen_network, self.site.received[features], self.site.device
+            )
+        )
+        return lambda images: build()(images)

@@ -1,1 +1,0 @@
-"""Studies on one machine: preparing sites, choosing a transport, the demo."""

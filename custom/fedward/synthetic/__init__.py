@@ -1,0 +1,1 @@
+"""Synthetic images: the generators, their training, and the screening of their samples."""

@@ -1,0 +1,85 @@
+"""The resumable loop that trains every generator and translator, and the average of their weights."""
+
+import math
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from fedward.sampling import derive_seed
+from fedward.storage import packing
+from fedward.storage.packing import Arrays
+
+SAVE_EVERY_SECONDS = 30.0
+
+
+class Trainable(Protocol):
+    networks: nn.ModuleDict
+    optimisers: list[torch.optim.Optimizer]
+
+    def step(self, index: int, total: int) -> None:
+        """Draws its batch and its noise from torch's global generator."""
+        ...
+
+
+class TrainingCheckpoint(packing.Stored):
+    step: int
+
+
+def step_count(images: int, per_step: int, *, epochs: int, most: int | None) -> int:
+    steps = epochs * math.ceil(images / per_step)
+    return min(steps, most or steps)
+
+
+def fit(trainable: Trainable, steps: range, *, total: int, seed: int, checkpoint: Path | None = None) -> None:
+    """Take `steps` of a training that is `total` long. A resumed training equals an unbroken one."""
+    saved_at = time.monotonic()
+    trainable.networks.train()
+    for index in range(_restore(trainable, checkpoint) if checkpoint else steps.start, steps.stop):
+        torch.manual_seed(derive_seed(seed, "step", index))
+        trainable.step(index, total)
+        if checkpoint and (index == steps.stop - 1 or time.monotonic() - saved_at > SAVE_EVERY_SECONDS):
+            _save(trainable, checkpoint, index + 1)
+            saved_at = time.monotonic()
+    trainable.networks.eval()
+
+
+@torch.no_grad()
+def update_ema(average: nn.Module, network: nn.Module, index: int) -> None:
+    """Move an exponential average towards `network`. Its memory grows with the training, up to 1,000 steps."""
+    for slow, now in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
+        if slow.is_floating_point():
+            slow.lerp_(now, max(10 / (index + 10), 1e-3))
+
+
+def weights_of(network: nn.Module) -> Arrays:
+    return {name: tensor.cpu().numpy().copy() for name, tensor in network.state_dict().items()}
+
+
+def load_weights(network: nn.Module, weights: Arrays) -> None:
+    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+
+def _save(trainable: Trainable, path: Path, step: int) -> None:
+    arrays = packing.with_prefix("networks", weights_of(trainable.networks))
+    for which, optimiser in enumerate(trainable.optimisers):
+        for index, state in optimiser.state_dict()["state"].items():
+            arrays |= {f"adam{which}/{index}/{name}": value.cpu().numpy() for name, value in state.items()}
+    packing.save(path, TrainingCheckpoint(step=step, arrays=arrays))
+
+
+def _restore(trainable: Trainable, path: Path) -> int:
+    saved = packing.load(path, TrainingCheckpoint)
+    if saved is None:
+        return 0
+    load_weights(trainable.networks, packing.under_prefix("networks", saved.arrays))
+    for which, optimiser in enumerate(trainable.optimisers):
+        state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for key, array in packing.under_prefix(f"adam{which}", saved.arrays).items():
+            index, name = key.split("/")
+            state[int(index)][name] = torch.tensor(array)
+        optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+    return saved.step

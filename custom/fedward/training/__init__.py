@@ -1,1 +1,0 @@
-"""Training loops for classifiers and generators."""
