@@ -33,25 +33,19 @@ OURS, PAPER, NO_POOL = "breast-ultrasound", "breast-ultrasound-paper", "syntheti
 PAPER_BYTES_PER_SITE = 100 * 2 * 28.2e6
 
 
-def command(exports: list[str], folder: Path, study: str, *changes: str) -> list[str]:
-    options = [*(f"--site={site}" for site in exports), *(f"--set={change}" for change in changes)]
-    return [sys.executable, "-m", "fedward", "run", study, f"--out={folder}", *options]
-
-
 def run_ours(exports: list[str], folder: Path, study: str, *changes: str) -> dict[str, Any]:
     """From the exports and a cold start, with the seconds at which each round was validated."""
     if not (folder / "cost.json").exists():
         shutil.rmtree(folder, ignore_errors=True)
         began = time.time()
-        cost = measure(command(exports, folder, study, *changes), stdout=subprocess.DEVNULL)
+        options = [*(f"--site={site}" for site in exports), *(f"--set={change}" for change in changes)]
+        command = [sys.executable, "-m", "fedward", "run", study, f"--out={folder}", *options]
+        cost = measure(command, stdout=subprocess.DEVNULL)
         events = EventAccumulator(str(folder / "tensorboard")).Reload().Scalars("validation/mean_auc")
         rounds = [{"auc": event.value, "seconds": event.wall_time - began} for event in events]
         (folder / "cost.json").write_text(json.dumps({**cost._asdict(), "rounds": rounds}))
-    return json.loads((folder / "cost.json").read_text()) | {"test": test_aucs(folder)}
-
-
-def test_aucs(folder: Path) -> dict[str, float]:
-    return {site: figures["auc"] for site, figures in read_results(folder)["test"]["sites"].items()}
+    aucs = {site: metrics["auc"] for site, metrics in read_results(folder)["test"]["sites"].items()}
+    return json.loads((folder / "cost.json").read_text()) | {"test": aucs}
 
 
 def bytes_sent(folder: Path) -> float:

@@ -49,6 +49,16 @@ def deploy(job_id=JOB_ID, meta_id=JOB_ID, **files):
     ("request_", "problem"),
     [
         (deploy(), None),
+        (
+            deploy(
+                **{
+                    "config/config_fed_client.json": (
+                        ROOT / "jobs/pneumonia/app_site-1/config/config_fed_client.json"
+                    ).read_text()
+                }
+            ),
+            None,
+        ),
         (deploy("site", "site"), "not a UUID"),
         (deploy(meta_id="site"), "two different ids"),
         (deploy(**{"custom/sitecustomize.py": ""}), "BYOC"),

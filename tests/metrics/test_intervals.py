@@ -1,4 +1,4 @@
-"""benchmarks/statistics.py runs a wider grid."""
+"""benchmarks/promises.py runs a wider grid."""
 
 import numpy as np
 import pytest

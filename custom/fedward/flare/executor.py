@@ -28,8 +28,6 @@ class SiteExecutor(Executor):
         super().__init__()
         self._supervisor: Supervisor | None = None
         self._kept: dict[int, bytes] = {}  # here, so that it outlives a worker that crashes
-        keep_freed_memory()
-        gc.freeze()
 
     def execute(
         self, task_name: str, shareable: Shareable, fl_ctx: FLContext, abort_signal: Signal
@@ -58,7 +56,10 @@ class SiteExecutor(Executor):
         return Shareable({wire.MESSAGE: reply})
 
     def handle_event(self, event_type: str, fl_ctx: FLContext) -> None:
-        if event_type == EventType.END_RUN and self._supervisor:
+        if event_type == EventType.START_RUN:
+            keep_freed_memory()
+            gc.freeze()
+        elif event_type == EventType.END_RUN and self._supervisor:
             self._supervisor.stop()
 
 

@@ -148,6 +148,10 @@ def _app_problem(content: bytes) -> str | None:
             return "it brings code (BYOC) or other files that `fedward job build` does not write"
         if sum(member.file_size for member in files) > MAX_MESSAGE_BYTES:
             return f"it is past the limit of {MAX_MESSAGE_BYTES:,} bytes"
-        if json.loads(app.read(f"config/{CLIENT_FILE}")) != CLIENT_CONFIG:
+        if json.loads(app.read(f"config/{CLIENT_FILE}"), object_hook=_without_empty) != CLIENT_CONFIG:
             return f"its {CLIENT_FILE} is not the one that `fedward job build` writes"
     return None
+
+
+def _without_empty(entries: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entries.items() if value not in ({}, [])}

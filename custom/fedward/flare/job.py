@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,15 @@ from fedward.config.study import CENTRALISED, StudyConfig
 from fedward.errors import InputError
 from fedward.flare import wire
 from fedward.storage import model_folder
-from fedward.storage.files import write_json, write_text
+from fedward.storage.files import write_text
 
 CONTROLLER = "fedward.flare.controller.StudyController"
 EXECUTOR = "fedward.flare.executor.SiteExecutor"
 CLIENT_FILE, SERVER_FILE = "config_fed_client.json", "config_fed_server.json"
-# The only one that a hospital accepts.
+# The only one that a hospital accepts, apart from entries that are empty.
 CLIENT_CONFIG = {
     "format_version": 2,
-    "executors": [{"tasks": [wire.TASK], "executor": {"path": EXECUTOR, "args": {}}}],
+    "executors": [{"tasks": [wire.TASK], "executor": {"path": EXECUTOR}}],
 }
 
 
@@ -46,39 +47,43 @@ def build_job(
     """With `sites`, a server app and an app per site. Without, one app for the whole federation."""
     check_site_names(sites)
     _clear(folder)
-    deploy_map = (
-        {"app_server": ["server"], **{f"app_{s}": [s] for s in sites}} if sites else {"app": ["@ALL"]}
-    )
+    with tempfile.TemporaryDirectory() as scratch:
+        _flare_job(study.name, sites).export_job(scratch)
+        shutil.copytree(Path(scratch, study.name), folder, dirs_exist_ok=True)
+    for config in (path.parent for path in folder.glob(f"*/config/{SERVER_FILE}")):
+        write_text(config / wire.STUDY_FILE, yaml.safe_dump(study.model_dump(mode="json"), sort_keys=False))
+        if source := study.evaluation.model_folder:
+            shutil.copytree(source, config / wire.MODEL_FOLDER, ignore=_not_the_model)
+    if ship_code:  # FedJob would ship only the modules that it sees imported, and no template or preset
+        package, skip = Path(fedward.__file__).parent, shutil.ignore_patterns("__pycache__")
+        for config in folder.glob("*/config"):
+            shutil.copytree(package, config.with_name("custom") / "fedward", ignore=skip)
+
+
+def _flare_job(name: str, sites: Sequence[str]) -> Any:
+    from nvflare import FedJob  # slow to import
+
+    from fedward.flare.controller import StudyController
+    from fedward.flare.executor import SiteExecutor
+
     # One site is enough to start, because the controller names every site that is missing. FLARE would not.
-    write_json(folder / "meta.json", {"name": study.name, "min_clients": 1, "deploy_map": deploy_map})
-    for app, targets in deploy_map.items():
-        config = folder / app / "config"
-        if targets in (["server"], ["@ALL"]):
-            write_json(config / SERVER_FILE, _server_config(sites))
-            write_text(
-                config / wire.STUDY_FILE, yaml.safe_dump(study.model_dump(mode="json"), sort_keys=False)
-            )
-            if source := study.evaluation.model_folder:
-                shutil.copytree(source, config / wire.MODEL_FOLDER, ignore=_not_the_model)
-        if targets != ["server"]:
-            write_json(config / CLIENT_FILE, CLIENT_CONFIG)
-        if ship_code:
-            package, skip = Path(fedward.__file__).parent, shutil.ignore_patterns("__pycache__")
-            shutil.copytree(package, folder / app / "custom" / "fedward", ignore=skip)
+    job = FedJob(name, min_clients=1)
+    job.set_app_packages(["fedward"])
+    job.to_server(StudyController(list(sites)), id="study")
+    job.to_server(
+        {
+            "server": {"task_request_interval": 0.1},
+            "dead_client_grace_period": 5,
+            "dead_client_check_lead_time": 5,
+        }
+    )
+    for site in sites or ["@ALL"]:
+        job.to(SiteExecutor(), site, tasks=[wire.TASK])
+    return job
 
 
 def _not_the_model(folder: str, names: list[str]) -> set[str]:
     return set(names) - set(model_folder.FILES)
-
-
-def _server_config(sites: Sequence[str]) -> dict[str, Any]:
-    return {
-        "format_version": 2,
-        "server": {"task_request_interval": 0.1},
-        "dead_client_grace_period": 5,
-        "dead_client_check_lead_time": 5,
-        "workflows": [{"id": "study", "path": CONTROLLER, "args": {"sites": list(sites)}}],
-    }
 
 
 def _clear(folder: Path) -> None:

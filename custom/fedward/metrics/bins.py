@@ -1,4 +1,7 @@
-"""Two-class scores as bins of several patients of one class, and the curves that can be drawn from such bins."""
+"""Two-class scores as bins of several patients of one class, and the curves that can be drawn from such bins.
+
+scikit-learn's curves and calibration would save a few lines here, and add over a second of imports to each report.
+"""
 
 from collections.abc import Sequence
 from functools import cache

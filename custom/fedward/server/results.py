@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from torch.utils.tensorboard import SummaryWriter
+from torchvision.utils import make_grid
 
 from fedward import __version__
 from fedward.config.study import StudyConfig
@@ -172,11 +174,9 @@ def _common(study: StudyConfig, history: tuple[RoundRecord, ...], status: str) -
 
 def sample_sheet(pool: Arrays) -> NDArray[np.uint8]:
     """A row for each class, taken evenly through the pool."""
-    rows = []
-    for label in np.unique(pool["labels"]):
-        images = pool["images"][pool["labels"] == label]
-        rows.append(np.hstack(list(images[np.linspace(0, len(images) - 1, SHEET_COLUMNS).astype(int)])))
-    return np.vstack(rows)
+    classes = (pool["images"][pool["labels"] == label] for label in np.unique(pool["labels"]))
+    shown = np.concatenate([own[np.linspace(0, len(own) - 1, SHEET_COLUMNS).astype(int)] for own in classes])
+    return make_grid(torch.from_numpy(shown)[:, None], SHEET_COLUMNS, padding=0)[0].numpy()
 
 
 def plot_round(board: SummaryWriter, record: RoundRecord) -> None:

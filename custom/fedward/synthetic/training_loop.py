@@ -8,6 +8,7 @@ from typing import Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from fedward.sampling import derive_seed
 from fedward.storage import packing
@@ -50,9 +51,10 @@ def fit(trainable: Trainable, steps: range, *, total: int, seed: int, checkpoint
 @torch.no_grad()
 def update_ema(average: nn.Module, network: nn.Module, index: int) -> None:
     """Move an exponential average towards `network`. Its memory grows with the training, up to 1,000 steps."""
-    for slow, now in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
-        if slow.is_floating_point():
-            slow.lerp_(now, max(10 / (index + 10), 1e-3))
+    slow, now = (
+        [it for it in module.state_dict().values() if it.is_floating_point()] for module in (average, network)
+    )
+    get_ema_multi_avg_fn(1 - max(10 / (index + 10), 1e-3))(slow, now, None)
 
 
 def weights_of(network: nn.Module) -> Arrays:
