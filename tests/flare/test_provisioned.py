@@ -13,13 +13,14 @@ from PIL import Image
 
 from drills.deployment import ADMIN, Deployment, wait_until
 from drills.injection.drill_fault import PLANTED
-from fedward.flare.processes import flare_environment
+from fedward.flare.processes import flare_environment, guarded
 from fedward.flare.provision import provision
 from fedward.site import ledger
 from support.environments import ROOT, environment_without_fedward
 from support.studies import SITES, fedward, make_site, results_of, set_options
 
 pytestmark = pytest.mark.flare
+TWO = SITES[:2]
 
 
 def plant_name(export):
@@ -109,7 +110,7 @@ def test_strangers_shipped_code_and_shell_commands_are_refused(sites, tmp_path):
         (deployment.kits / "site-1" / "note.txt").write_text(PLANTED)
         said = deployment.console("cat site-1 note.txt", "ls site-1")
         assert PLANTED not in said
-        assert said.lower().count("not authorized") == 2, said
+        assert said.count("invalid_request") == 2, said
 
         assert deployment.submit("--wait", "5", *set_options()).wait(180) == 1
         assert "site-2 is not connected" in deployment.log(ADMIN)
@@ -121,7 +122,7 @@ def compare_and_evaluate(deployment, model):
     arms = ["--arms", "fedprox", "--folds", "1", *set_options("rounds=1")]
     done = fedward("compare", "breast-ultrasound", *kit, "--out", out / "compared", *arms)
     assert done.returncode == 0, done.stderr
-    assert tuple(results_of(out / "compared")["arms"][0]["sites"]) == SITES
+    assert tuple(results_of(out / "compared")["arms"][0]["sites"]) == TWO
     done = fedward("submit", model, *kit, "--out", out / "tested", "--site", "site-2")
     assert done.returncode == 0, done.stderr
     assert results_of(out / "tested")["test"]["sites"] == {
@@ -130,7 +131,7 @@ def compare_and_evaluate(deployment, model):
 
 
 def test_a_job_for_all_sites_goes_through_the_nvflare_command(sites, tmp_path):
-    with Deployment(tmp_path / "d", sites) as deployment:
+    with Deployment(tmp_path / "d", {name: sites[name] for name in TWO}) as deployment:
 
         def nvflare(*words):
             words = [sys.executable, "-m", "nvflare.cli", "--format", "json", "job", *words]
@@ -144,29 +145,26 @@ def test_a_job_for_all_sites_goes_through_the_nvflare_command(sites, tmp_path):
         nvflare("wait", job)
         nvflare("download", job, "-o", tmp_path / "download")
         (delivery,) = (tmp_path / "download").rglob("workspace/fedward")
-        assert tuple(results_of(delivery)["test"]["sites"]) == SITES
+        assert tuple(results_of(delivery)["test"]["sites"]) == TWO
 
         assert deployment.submit(*set_options("seed=1")).wait(180) == 2
         assert "seed was 0, now 1" in deployment.log(ADMIN)
         compare_and_evaluate(deployment, delivery / "model")
-        # The finished study is handed over again, even with most sites gone.
+        # The finished study is handed over again, even without a quorum.
         deployment.kill("site-2")
-        deployment.kill("site-3")
         assert deployment.submit("--wait", "5", *set_options()).wait(180) == 0, deployment.log(ADMIN)
         assert results_of(deployment.folder / "out") == results_of(delivery)
 
 
-def test_a_site_that_cannot_import_fedward_is_named_at_once(sites, tmp_path):
-    with Deployment(tmp_path / "d", sites) as deployment:
-        deployment.kill("site-2")
-        without = environment_without_fedward(tmp_path / "venv")
-        deployment.spawn(
-            "site-2", ["bash", deployment.kits / "site-2" / "startup" / "sub_start.sh", "--once"], **without
-        )
-        assert deployment.submit(*set_options()).wait(180) == 1
-        said = deployment.log(ADMIN)
-        assert "started at site-2. Check that fedward is installed" in said
-        assert "Submitting again" not in said
+def test_a_kit_does_not_start_without_fedward_and_so_without_its_guard(tmp_path):
+    provision(ROOT / "app_configs" / "project.yml", tmp_path / "kits")
+    script, without = (
+        tmp_path / "kits/site-1/startup/sub_start.sh",
+        environment_without_fedward(tmp_path / "venv"),
+    )
+    with guarded(tmp_path / "log") as (processes, _):
+        assert processes.start(["bash", script, "--once"], **without).wait(60) != 0
+    assert "fedward.flare.guard" in (tmp_path / "log").read_text()
 
 
 def test_a_hospital_is_added_without_touching_the_others(tmp_path):

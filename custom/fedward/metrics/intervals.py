@@ -21,6 +21,8 @@ _COVARIANCES = _AUCS * (1 - _AUCS) * (
 ) / 2 - owens_t(ndtri(_AUCS), 3**-0.5)
 # How many patients' worth of belief go to the model's variance, and to a patient's images being all alike.
 _VARIANCE_PRIOR, _LIKENESS_PRIOR = 8, 6
+# Errors come from the tails, where a patient's images agree less than their scores do overall.
+_TAIL_POWER = 1.4
 
 
 class Estimate(NamedTuple):
@@ -104,7 +106,7 @@ def effective_size(scores: Floats, patients: Labels) -> float:
     if pairs and squares:
         sums = np.bincount(patients, normal)
         found = np.clip((sums @ sums - squares) / pairs / (squares / len(scores)), 0, 1)
-        likeness = (_LIKENESS_PRIOR + count * found) / (_LIKENESS_PRIOR + count)
+        likeness = (_LIKENESS_PRIOR + count * found**_TAIL_POWER) / (_LIKENESS_PRIOR + count)
     return float(len(scores) ** 2 / (len(scores) + likeness * pairs))
 
 
