@@ -163,8 +163,8 @@ def test_a_kit_does_not_start_without_fedward_and_so_without_its_guard(tmp_path)
         environment_without_fedward(tmp_path / "venv"),
     )
     with guarded(tmp_path / "log") as (processes, _):
-        assert processes.start(["bash", script, "--once"], **without).wait(60) != 0
-    assert "fedward.flare.guard" in (tmp_path / "log").read_text()
+        processes.start(["bash", script, "--once"], **without).wait(60)  # FLARE ends, though with status 0
+    assert "Can't load class fedward.flare.guard.SiteGuard" in (tmp_path / "log").read_text()
 
 
 def test_a_hospital_is_added_without_touching_the_others(tmp_path):
