@@ -8,7 +8,7 @@ from fedward.classifier.accounting import epsilon_of, round_spend
 from fedward.classifier.features import feature_source
 from fedward.classifier.network import Classifier
 from fedward.config.presets import PRESETS, load_study
-from fedward.config.site_settings import Budget, Spend
+from fedward.config.site_policy import Budget, Spend
 from fedward.images import ImageSet
 from support.studies import tiny_study
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from fedward.config.site_settings import ReleasePolicy, load_site_config
+from fedward.config.site_policy import ReleasePolicy
+from fedward.config.site_settings import load_site_config
 from fedward.config.study import SplitConfig
 from fedward.errors import FedwardError, InputError
 from fedward.intake.check import check_site, init_site

@@ -284,7 +284,7 @@ def test_every_sites_problems_are_told_at_once(exports, tmp_path):
 
 
 def test_three_classes_train_report_and_predict(cli, tmp_path):
-    from fedward.config.site_settings import ReleasePolicy
+    from fedward.config.site_policy import ReleasePolicy
     from fedward.intake.check import check_site, init_site
 
     (export,) = make_exports(tmp_path, ["a"]).values()

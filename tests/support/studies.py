@@ -7,7 +7,7 @@ import safetensors.numpy
 import yaml
 
 from fedward.config.presets import load_study
-from fedward.config.site_settings import ReleasePolicy
+from fedward.config.site_policy import ReleasePolicy
 from fedward.intake.check import check_site, init_site
 from fedward.storage.packing import digest
 from fedward.synthetic.phantoms import write_phantom_hospital

@@ -11,7 +11,7 @@ from opacus.accountants import RDPAccountant
 from opacus.accountants.utils import get_noise_multiplier
 
 from fedward.classifier.schedule import site_rates
-from fedward.config.site_settings import Budget, Spend
+from fedward.config.site_policy import Budget, Spend
 from fedward.config.study import StudyConfig
 
 _ORDERS = [1 + tenths / 10 for tenths in range(2, 100, 2)] + [*range(11, 64), 96, 128, 256, 512]

@@ -15,7 +15,7 @@ from torch import Tensor
 from fedward.classifier.features import FeatureSource
 from fedward.classifier.network import Classifier
 from fedward.classifier.train import Objective, draw
-from fedward.config.site_settings import Spend
+from fedward.config.site_policy import Spend
 from fedward.config.study import StudyConfig
 
 

@@ -23,6 +23,15 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, validate_by_name=True)
 
 
+def added_key(default: Any, **bounds: Any) -> Any:
+    """A key that release 0.1 lacked, with that release's behaviour as its default.
+
+    It is written out only when it has another value. So a study of that release keeps the digest that its
+    checkpoints and the sites' ledgers know it by.
+    """
+    return Field(default, exclude_if=lambda value: value == default, **bounds)
+
+
 S = TypeVar("S", bound=Settings)
 _TEXT = "tag:yaml.org,2002:str"
 

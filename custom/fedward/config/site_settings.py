@@ -5,45 +5,14 @@ import hashlib
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from fedward.config.settings import Settings, check_format, read_yaml, validate
+from fedward.config.site_policy import Budget, ReleasePolicy
 from fedward.errors import InputError
 from fedward.normalise import normalise_word
-
-ReleaseKind = Literal["classifier_weights", "generator_weights", "synthetic_images", "metrics"]
-
-
-class ReleasePolicy(Settings):
-    """Anything unlisted stays. No job can override it."""
-
-    allow: tuple[ReleaseKind, ...] = ("classifier_weights", "synthetic_images", "metrics")
-    min_patients: int = Field(5, ge=1, description="The fewest patients behind any release.")
-    review_images: bool = Field(
-        True, description="In a deployment, synthetic images wait for `site approve`."
-    )
-
-
-# For whoever holds all the data on one machine.
-OPEN_POLICY = ReleasePolicy(allow=get_args(ReleaseKind), min_patients=1)
-
-
-class Budget(Settings):
-    """All the differential privacy that this site's patients may lose, over every study."""
-
-    epsilon: float = Field(ge=0.1, le=1000)
-    delta: float = Field(1e-5, gt=0, le=0.01)
-
-
-class Spend(Settings):
-    """Steps of the Gaussian mechanism on Poisson samples of patients."""
-
-    noise: PositiveFloat  # its standard deviation, over the clipping norm
-    rate: float = Field(gt=0, le=1)
-    steps: PositiveInt
-
 
 SITE_FILE = "site.yaml"
 FROM_FOLDERS = "folders"

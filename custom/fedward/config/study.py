@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fedward.config.harmonisation import HarmonisationConfig
-from fedward.config.settings import Backbone, Digest, Name, Settings
+from fedward.config.settings import Backbone, Digest, Name, Settings, added_key
 from fedward.config.synthetic import SyntheticConfig
 from fedward.errors import InputError
 
@@ -37,6 +37,7 @@ class NetworkConfig(Settings):
     train_blocks: NonNegativeInt | Literal["all"] = 0
     mirror_test: bool = True
     mixed_precision: bool = True
+    keep_proportions: bool = added_key(False)
 
 
 class TrainingConfig(Settings):

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fedward.config.site_settings import OPEN_POLICY, SITE_FILE, SiteConfig, load_site_config
+from fedward.config.site_policy import OPEN_POLICY
+from fedward.config.site_settings import SITE_FILE, SiteConfig, load_site_config
 from fedward.config.study import CENTRALISED, StudyConfig
 from fedward.errors import InputError
 from fedward.intake.site_data import SiteData

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from fedward.config.site_settings import OPEN_POLICY, SITE_FILE, load_site_config
+from fedward.config.site_policy import OPEN_POLICY
+from fedward.config.site_settings import SITE_FILE, load_site_config
 from fedward.config.study import SplitConfig, StudyConfig
 from fedward.errors import InputError
 from fedward.experiments import overlap

@@ -9,14 +9,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from fedward.config.settings import validate
-from fedward.config.site_settings import (
-    FROM_FOLDERS,
-    OPEN_POLICY,
-    SITE_FILE,
-    ReleasePolicy,
-    SiteConfig,
-    load_site_config,
-)
+from fedward.config.site_policy import OPEN_POLICY, ReleasePolicy
+from fedward.config.site_settings import FROM_FOLDERS, SITE_FILE, SiteConfig, load_site_config
 from fedward.config.study import SplitConfig
 from fedward.errors import FedwardError, InputError
 from fedward.intake.check_page import write_check_page

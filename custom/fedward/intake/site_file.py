@@ -9,7 +9,8 @@ from typing import Any, get_args
 import jinja2
 import yaml
 
-from fedward.config.site_settings import ReleaseKind, SiteConfig
+from fedward.config.site_policy import ReleaseKind
+from fedward.config.site_settings import SiteConfig
 from fedward.storage.files import write_text
 
 _SEAL = "\n# 'fedward site init' replaces this file only while it is unedited: "

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, TypeA
 
 from fedward import __version__
 from fedward.config.settings import Digest, Settings, Share
-from fedward.config.site_settings import Spend
+from fedward.config.site_policy import Spend
 from fedward.config.study import StudyConfig
 from fedward.metrics.summaries import CalibrationScores, Decision, Distances, SiteMetrics
 from fedward.protocol.faults import Fault, Reason

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from fedward.config.site_settings import Budget, load_site_config
+from fedward.config.site_policy import Budget
+from fedward.config.site_settings import load_site_config
 from fedward.site import ledger
 from fedward.site.handlers import HANDLERS
 from fedward.storage.pages import write_page

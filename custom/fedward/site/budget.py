@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from fedward.config.site_settings import Budget, Spend
+from fedward.config.site_policy import Budget, Spend
 from fedward.config.study import SplitConfig, StudyConfig
 from fedward.protocol.faults import Fault, SiteFault
 from fedward.site import ledger

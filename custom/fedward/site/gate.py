@@ -5,7 +5,8 @@ from pathlib import Path
 
 import torch
 
-from fedward.config.site_settings import Budget, ReleaseKind, ReleasePolicy, SiteConfig
+from fedward.config.site_policy import Budget, ReleaseKind, ReleasePolicy
+from fedward.config.site_settings import SiteConfig
 from fedward.config.study import StudyConfig
 from fedward.intake.site_data import ClassMismatch, NotChecked
 from fedward.protocol.faults import Fault, SiteFault

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from fedward.config.site_settings import ReleaseKind
+from fedward.config.site_policy import ReleaseKind
 from fedward.config.study import Split
 from fedward.protocol import messages
 from fedward.protocol.messages import Answer, Request

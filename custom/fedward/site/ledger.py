@@ -15,7 +15,7 @@ from filelock import FileLock
 from pydantic import ValidationError
 
 from fedward.config.settings import Settings
-from fedward.config.site_settings import ReleaseKind, Spend
+from fedward.config.site_policy import ReleaseKind, Spend
 from fedward.errors import InputError
 from fedward.protocol.faults import Fault
 from fedward.protocol.messages import failure

@@ -4,7 +4,8 @@ import weakref
 from pathlib import Path
 
 from fedward.classifier.devices import best_device
-from fedward.config.site_settings import Budget, SiteConfig
+from fedward.config.site_policy import Budget
+from fedward.config.site_settings import SiteConfig
 from fedward.config.study import StudyConfig
 from fedward.intake.site_data import SiteData
 from fedward.site import budget
