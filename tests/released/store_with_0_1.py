@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
+from fedward.core.presets import load_study
+from fedward.study.local import LocalFederation
+from fedward.study.phantoms import write_phantom_hospital
 from PIL import Image
 
 from fedward.cli.main import main
-from fedward.core.presets import load_study
 from fedward.server.workflow import run_study
-from fedward.study.local import LocalFederation
-from fedward.study.phantoms import write_phantom_hospital
 
 KEYS = [word for change in sys.argv[1:] for word in ("--set", change)]
 SITES = ["--site", "north=sites/north", "--site", "south=sites/south"]

@@ -14,6 +14,8 @@ class ReleasePolicy(Settings):
 
     allow: tuple[ReleaseKind, ...] = ("classifier_weights", "synthetic_images", "metrics")
     min_patients: int = Field(5, ge=1, description="The fewest patients behind any release.")
+    review_studies: bool = Field(True, description="In a deployment, each study waits for `site approve`.")
+    approval_days: int = Field(90, ge=1, le=3650, description="How long the approval of a study holds.")
     review_images: bool = Field(
         True, description="In a deployment, synthetic images wait for `site approve`."
     )

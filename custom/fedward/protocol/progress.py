@@ -10,6 +10,7 @@ from fedward.errors import FedwardError
 Outcome = Literal["completed", "interrupted", "failed", "refused", "aborted"]
 CHECKING, TRAINING = "Checking the sites", "Training"
 AWAITING = "Awaiting approval of synthetic images"
+AWAITING_CONSENT = "Awaiting approval of the study"
 
 
 class Progress(Settings):
@@ -18,6 +19,11 @@ class Progress(Settings):
     total: int | None = None
     detail: str = ""
     waiting_for: tuple[str, ...] = ()
+
+    @property
+    def needs_a_person(self) -> bool:
+        """A comparison puts its run's stage in `detail`."""
+        return not {AWAITING, AWAITING_CONSENT}.isdisjoint((self.stage, self.detail))
 
 
 ProgressCallback = Callable[[Progress], None]
