@@ -59,7 +59,7 @@ def make_exports(folder, names=SITES):
 
 
 def make_site(folder, export, **policy):
-    release = ReleasePolicy(**{"min_patients": 3, "review_images": False, **policy})
+    release = ReleasePolicy(**{"min_patients": 3, "review_images": False, "review_studies": False, **policy})
     init_site(folder, export, classes=["benign", "malignant"], release=release)
     check_site(folder)
     return folder

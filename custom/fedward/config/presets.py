@@ -15,6 +15,7 @@ from fedward.errors import InputError
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent.parent / "presets").glob("*.yaml"))}
 TEXT_KEYS = (
     "name",
+    "purpose",
     "classes",
     "evaluation.only",
     "evaluation.model",
@@ -58,6 +59,8 @@ def _parse_change(change: str) -> dict[str, Any]:
     key, equals, text = change.partition("=")
     if not equals:
         raise InputError(f"--set {change} has no value. Write KEY=VALUE, as in --set rounds=5.")
+    if key.strip() == "purpose":  # a sentence, in which a colon or a '#' is not YAML
+        return {"purpose": text}
     try:
         value = parse_yaml(text, text_keys=TEXT_KEYS, under=key.strip())
     except yaml.YAMLError:

@@ -99,6 +99,7 @@ class FederationConfig(Settings):
 class StudyConfig(Settings):
     format_version: Literal[1] = 1
     name: Name = "study"
+    purpose: str = added_key("", max_length=1000)  # for the hospitals' officers
     classes: tuple[str, ...] = Field(("benign", "malignant"), min_length=2)
     rounds: PositiveInt = 12
     seed: NonNegativeInt = 0
