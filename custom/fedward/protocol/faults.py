@@ -29,6 +29,7 @@ class Fault(StrEnum):
     AWAITS_APPROVAL = "awaits_approval"
     BUDGET_SPENT = "budget_spent"
     OUTSIDE_BUDGET = "outside_budget"
+    NEEDS_PRIVATE_RECIPE = "needs_private_recipe"
     LEDGER_BROKEN = "ledger_broken"
     KIT_OUTDATED = "kit_outdated"
     PAST_LIMIT = "past_limit"
@@ -98,16 +99,20 @@ _EXPLANATIONS = {
     Fault.NOT_STORED: "has lost the weights, the pool or its translator. Submit the study again.",
     Fault.REFUSES_CLASSIFIER_WEIGHTS: f"does not release classifier_weights. {_ALLOW}",
     Fault.REFUSES_SYNTHETIC_IMAGES: (
-        f"does not release synthetic_images. {_ALLOW} Or set synthetic.source to folder or none."
+        f"does not release synthetic_images. {_ALLOW} Or set synthetic.source to phantom, folder or none."
     ),
     Fault.REFUSES_GENERATOR_WEIGHTS: (
         f"does not release generator_weights. {_ALLOW} Or set synthetic.source to sites."
+    ),
+    Fault.NEEDS_PRIVATE_RECIPE: (
+        "has a privacy budget, which this recipe would spend on a poor model. For breast ultrasound, submit the "
+        "preset breast-ultrasound-private. For other images, set privacy.epsilon."
     ),
     Fault.REFUSES_METRICS: f"does not release metrics. {_ALLOW}",
     Fault.AWAITS_APPROVAL: "has synthetic images that wait for `fedward site approve`. After that, submit the study again.",
     Fault.BUDGET_SPENT: "has spent its privacy budget. It can still evaluate: list it in evaluation.only.",
     Fault.OUTSIDE_BUDGET: (
-        "trains with differential privacy, which covers no generator. Set synthetic.source to sites or none."
+        "trains with differential privacy, which covers no generator. Set synthetic.source to phantom, sites or none."
     ),
     Fault.LEDGER_BROKEN: (
         "cannot tell what is left of its privacy budget. Its administrator must run `fedward site ledger`."
