@@ -38,6 +38,7 @@ _LOST_IDS = {
         "A spreadsheet has rounded the id, so patients cannot be told apart. Export it again, with that column as text."
     ),
 }
+_ANY_LOST_ID = re.compile("|".join(_LOST_IDS))
 
 
 def strip_invisible(text: str) -> str:
@@ -48,6 +49,8 @@ def strip_invisible(text: str) -> str:
 @lru_cache(maxsize=4096)
 def normalise_word(text: str) -> str:
     """The form in which words are compared: case, character width, a final stop and '.0' do not count."""
+    if text.isascii() and text.isalnum():
+        return text.lower()
     text = strip_invisible(unicodedata.normalize("NFKC", text)).casefold().rstrip(".")
     number = _WHOLE_NUMBER.fullmatch(text)
     return number[1] if number else text
@@ -69,6 +72,8 @@ def patient_id(text: str) -> str:
 
 def id_problem(cell: str) -> str | None:
     """Why a table's cell stands for a patient id that it does not give, with the remedy."""
+    if not _ANY_LOST_ID.fullmatch(normalise_word(cell)):
+        return None
     for pattern, problem in _LOST_IDS.items():
         if has_value(cell) and re.fullmatch(pattern, normalise_word(cell)):
             return problem

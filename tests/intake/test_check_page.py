@@ -25,7 +25,15 @@ def page(tmp_path_factory, browse):
 
 
 def test_every_file_and_row_is_accounted_for(page):
-    assert page.locator("#account td").all_inner_texts() == ["12", "3", "1", "2", "18"]
+    assert [row.split("\t") for row in page.locator("#flow tbody tr").all_inner_texts()] == [
+        ["Files found", "", "18"],
+        ["Not read: no image, table or outline in a format that is read", "−1", "17"],
+        ["Tables", "−1", "16"],
+        ["Masks and outlines", "−1", "15"],
+        ["Unreadable", "−1", "14"],
+        ["Conflicting labels", "−2", "12"],
+        ["Images used", "", "12"],
+    ]
     assert "Matched to an image: 15. Unmatched: 1." in page.inner_text("#rows")
     assert "notes.txt" in page.inner_text("#files")
     assert "benign/broken.png\tit is empty, damaged" in page.inner_text("#excluded")

@@ -68,8 +68,15 @@ def test_kermany_has_no_patient_in_two_splits_and_unrelated_films_stay_apart(sha
     assert summary.excluded == 0 and sum(summary.groups.values()) >= 3110
 
 
-def test_of_the_public_dicom_files_only_the_damaged_one_is_excluded(shared_data, tmp_path):
+def test_of_the_public_dicom_files_only_the_damaged_one_and_colour_doppler_are_excluded(
+    shared_data, tmp_path
+):
     summary = prepare(tmp_path, shared_data / "dicom", classes=["ultrasound", "xray"])
     rows = cohort(tmp_path)
-    assert len(rows) == 15 and [it for it in rows if rows[it]["reason"]] == ["xray/RG2_JPLY.dcm"]
+    reasons = {Path(image).stem: row["reason"] for image, row in rows.items() if row["reason"]}
+    assert len(rows) == 15 and reasons.pop("RG2_JPLY").startswith("unreadable")
+    assert reasons == dict.fromkeys(
+        ["US1_J2KR", "US1_UNCR", "color-pl", "color-px"],
+        "not a plain scan: colour Doppler or a coloured overlay",
+    )
     assert "'xray/RG2_JPLY.dcm': its JPEG data is damaged" in summary.warnings[0]

@@ -8,7 +8,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 
-from fedward.protocol.progress import AWAITING, TRAINING, Progress, ProgressCallback
+from fedward.protocol.progress import TRAINING, Progress, ProgressCallback
 from fedward.storage.run_folder import REPORT, RESULTS, read_results
 
 errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
@@ -28,6 +28,7 @@ class _Bars:
     def __init__(self, display: bars.Progress) -> None:
         self._display = display
         self._task: bars.Task | None = None
+        self._detail = ""
         self._printed: tuple[object, ...] | None = None
 
     def report(self, progress: Progress) -> None:
@@ -35,12 +36,15 @@ class _Bars:
         if task is None or task.description != progress.stage:
             if task and task.total is None:
                 self._display.update(task.id, total=1, completed=1, detail="")
+            elif task:  # it waits for nobody any more
+                self._display.update(task.id, detail=self._detail)
             self._display.add_task(progress.stage, total=progress.total, completed=progress.done, detail="")
             task = self._task = self._display.tasks[-1]
+        self._detail = progress.detail
         waiting = f"waiting for {', '.join(progress.waiting_for)}" if progress.waiting_for else ""
         detail = ", ".join(filter(None, [progress.detail, waiting]))
         self._display.update(task.id, completed=progress.done, total=progress.total, detail=detail)
-        counted, needs_a_person = progress.stage == TRAINING, AWAITING in (progress.stage, progress.detail)
+        counted, needs_a_person = progress.stage == TRAINING, progress.needs_a_person
         line = (progress.stage, progress.done if counted else 0, needs_a_person and waiting)
         if not errors.is_terminal and line != self._printed:
             self._printed = line

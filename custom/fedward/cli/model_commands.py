@@ -11,7 +11,10 @@ from fedward.errors import InputError
 from fedward.runtime import imports_without_gc
 
 ModelDir = Annotated[Path, typer.Argument(help="The 'model' folder of a finished run.")]
-Site = Annotated[Path | None, typer.Option(help="The site folder whose translator a harmonised model needs.")]
+Site = Annotated[
+    Path | None,
+    typer.Option(help="A site folder, for its crop settings and a harmonised model's translator."),
+]
 
 
 class Format(StrEnum):
@@ -57,9 +60,13 @@ def predict(
     if caution := model.card.caution:
         warn(caution)
     if not counts["predicted"]:
-        raise InputError(f"No image could be read. {out} says why.")
+        raise InputError(f"No scan could be read. {out} says why.")
     if counts["unreadable"]:
         warn(f"{counts['unreadable']} files could not be read. The column 'error' says why.")
+    if counts["not scans"]:
+        warn(
+            f"{counts['not scans']} files are not plain scans, and were not classified. The column 'error' says what they are."
+        )
     if counts["unfamiliar"]:
         warn(
             f"{counts['unfamiliar']} images are unlike the training data. Do not trust rows marked 'unfamiliar'."

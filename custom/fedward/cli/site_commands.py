@@ -3,7 +3,7 @@
 import io
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,22 +18,67 @@ app = typer.Typer()
 PREVIEW_MARK = "fedward site preview"
 
 
+def _table_option(help: str, *names: str, metavar: str = "COLUMN") -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="The label table")
+
+
+def _image_option(help: str, *names: str, metavar: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="The images")
+
+
 @app.command()
 def init(
     site_dir: SiteDir,
     data_dir: Annotated[Path, typer.Option("--from", help="The image export. It is only ever read.")],
     classes: Annotated[str, typer.Option(help="The study's classes, such as benign,malignant.")],
     labels: Annotated[
-        str | None, typer.Option(metavar="TABLE", help="A CSV, TSV or XLSX table, or 'folders' to use none.")
+        list[str] | None,
+        _table_option("A CSV, TSV or XLSX table, or 'folders' to use none. Repeatable.", metavar="TABLE"),
     ] = None,
-    image_column: Annotated[str | None, typer.Option(help="The column that names the image files.")] = None,
-    label_column: Annotated[str | None, typer.Option(help="The column that holds the labels.")] = None,
-    patient_column: Annotated[str | None, typer.Option(help="The column that holds the patient ids.")] = None,
+    sheet: Annotated[str | None, _table_option("The workbook's sheet.", metavar="NAME")] = None,
+    encoding: Annotated[
+        str | None, _table_option("A text table's encoding, such as cp1252.", metavar="NAME")
+    ] = None,
+    label_column: Annotated[str | None, _table_option("It holds the labels.")] = None,
+    label_map: Annotated[
+        list[str] | None, _table_option("Your word for a class. Repeatable.", metavar="WORD=CLASS")
+    ] = None,
+    image_column: Annotated[str | None, _table_option("It names the image files.")] = None,
+    exam_column: Annotated[
+        str | None, _table_option("It holds accession numbers, study UIDs or folders.")
+    ] = None,
+    patient_column: Annotated[str | None, _table_option("It holds the patient ids.")] = None,
+    side_column: Annotated[str | None, _table_option("It says left or right.")] = None,
+    date_column: Annotated[str | None, _table_option("It dates the exam or the biopsy.")] = None,
+    date_order: Annotated[str | None, _table_option("How to read 01/02/2025.", metavar="dmy|mdy")] = None,
+    max_days: Annotated[
+        int | None, _table_option("How long after its exam a row may be dated.", metavar="DAYS")
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        _table_option(
+            "Use only these rows. A DICOM keyword may be the column. Repeatable.", metavar="COLUMN=VALUE"
+        ),
+    ] = None,
+    subgroups: Annotated[
+        list[str] | None,
+        _table_option("A column or DICOM keyword to report figures by. Repeatable.", "--subgroup"),
+    ] = None,
     patient_pattern: Annotated[
         str | None,
-        typer.Option(
-            metavar="REGEX", help="Finds the patient id, as its first group, in a file's name or path."
-        ),
+        _image_option("Finds the patient id, as its first group, in a file's name or path.", metavar="REGEX"),
+    ] = None,
+    exam_pattern: Annotated[str | None, _image_option("The same for the exam.", metavar="REGEX")] = None,
+    crop: Annotated[
+        str | None,
+        _image_option("auto, header or none, or a box in pixels as LEFT,TOP,RIGHT,BOTTOM.", metavar="HOW"),
+    ] = None,
+    masks: Annotated[
+        str | None,
+        _image_option("What masks outline. With 'none' they are not used.", metavar="lesions|none"),
+    ] = None,
+    keep: Annotated[
+        list[str] | None, _image_option("Use doppler, dual or drawings too. Repeatable.", metavar="KIND")
     ] = None,
 ) -> None:
     """Write site.yaml for an export, then check it. What is left out is worked out from the export."""
@@ -44,10 +89,24 @@ def init(
         data_dir,
         classes=[name.strip() for name in classes.split(",")],
         labels=labels,
-        image_column=image_column,
+        sheet=sheet,
+        encoding=encoding,
         label_column=label_column,
+        label_map=_parse_label_map(label_map or []) or None,
+        image_column=image_column,
+        exam_column=exam_column,
         patient_column=patient_column,
+        side_column=side_column,
+        date_column=date_column,
+        date_order=date_order,
+        max_days=max_days,
+        where=_parse_where(where or []) or None,
+        subgroups=subgroups,
         patient_pattern=patient_pattern,
+        exam_pattern=exam_pattern,
+        crop=crop.split(",") if crop and "," in crop else crop,
+        masks=masks,
+        keep=keep,
     )
     typer.echo(f"Settings: {site_dir / 'site.yaml'}")
     check(site_dir)
@@ -75,14 +134,21 @@ def check(site_dir: SiteDir) -> None:
 def preview(
     image: Annotated[Path, typer.Argument(help="A PNG, JPEG, BMP, TIFF or DICOM file.")],
     out: Annotated[Path, typer.Option(help="The PNG file to write.")],
+    site: Annotated[Path | None, typer.Option(help="A site folder, whose 'crop' setting applies.")] = None,
+    model: Annotated[Path | None, typer.Option(help="A model's folder, whose reader applies.")] = None,
 ) -> None:
-    """Save an image as it is decoded and cropped, before resizing."""
+    """Save an image as it is decoded and cropped, before resizing, and say what the crop was."""
     from PIL import Image, PngImagePlugin
 
-    from fedward.intake.images.reader import read_image
+    from fedward.config.reader_versions import READER
+    from fedward.intake.check_summary import CROPS
+    from fedward.intake.images.reader import read_scan
+    from fedward.intake.images.scan import reading_at
     from fedward.storage.files import atomic_path, has_mark
+    from fedward.storage.model_folder import read_card, require_model
 
-    grey = read_image(image)
+    scan = read_scan(image, reading_at(site, read_card(require_model(model)).reader if model else READER))
+    grey, (height, width) = scan.image, scan.picture.frame.shape
     if out.exists() and out.samefile(image):
         raise InputError(f"{out} is the image itself. Give another file with --out.")
     if out.exists() and not has_mark(out, PREVIEW_MARK.encode()):
@@ -98,6 +164,12 @@ def preview(
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Give another file with --out.") from None
     typer.echo(f"Saved {out}, {grey.shape[1]} x {grey.shape[0]} pixels.")
+    if scan.box:
+        typer.echo(f"Cropped from {width}x{height} to {list(scan.box)}, the box {CROPS[scan.cropped_by]}.")
+    else:
+        typer.echo("It is not cropped.")
+    if scan.not_a_scan:
+        typer.echo(f"A check would set it aside as {scan.not_a_scan}.")
 
 
 @app.command()
@@ -119,11 +191,38 @@ for command in (officer_commands.screen, officer_commands.approve, officer_comma
     app.command()(command)
 
 
+def _pair(text: str, option: str, example: str, *, last: bool) -> tuple[str, str]:
+    name, sign, value = text.rpartition("=") if last else text.partition("=")
+    if not (sign and name.strip()):
+        raise InputError(f"{option} {text} is incomplete. Write it as in '{option} {example}'.")
+    return name.strip(), value.strip()
+
+
+def _parse_label_map(pairs: list[str]) -> dict[str, str]:
+    words: dict[str, str] = {}
+    for word, name in (_pair(text, "--label-map", "fibroadenoma=benign", last=True) for text in pairs):
+        if words.setdefault(word, name) != name:
+            raise InputError(f"--label-map sends {word!r} to two classes. Keep one.")
+    return words
+
+
+def _parse_where(pairs: list[str]) -> dict[str, list[str]]:
+    """Several values for one column are alternatives."""
+    wanted: dict[str, list[str]] = {}
+    for column, value in (_pair(text, "--where", "view=PA", last=False) for text in pairs):
+        wanted.setdefault(column, []).append(value)
+    return wanted
+
+
 def _print_summary(summary: "CheckSummary") -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a hospital's words may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     for role, choice in summary.choices.items():
         typer.echo(f"{role}: {choice}")
+    typer.echo()
+    steps = [(summary.files, "files found"), *((-n, step) for step, n in summary.flow.items())]
+    for count, step in [*steps, (summary.used, "images used")]:
+        typer.echo(f"{count:>8,}  {step}")
     rows = [["", *summary.counts["train"], "patients"]]
     rows += [
         [name, *map(str, [*counts.values(), summary.groups[name]])] for name, counts in summary.counts.items()
@@ -136,3 +235,4 @@ def _print_summary(summary: "CheckSummary") -> None:
     typer.echo(f"Excluded: {summary.excluded}\n")
     for warning in summary.warnings:
         typer.echo(f"Warning: {warning}")
+    typer.echo(summary.verdict)

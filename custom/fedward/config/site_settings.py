@@ -3,19 +3,25 @@
 import codecs
 import hashlib
 import re
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
-from fedward.config.settings import Settings, check_format, read_yaml, validate
+from fedward.config.settings import Settings, added_key, check_format, read_yaml, validate
 from fedward.config.site_policy import Budget, ReleasePolicy
 from fedward.errors import InputError
 from fedward.normalise import normalise_word
 
 SITE_FILE = "site.yaml"
 FROM_FOLDERS = "folders"
+NO_COLUMN = "none"
+Mode = Literal["doppler", "dual", "drawings"]  # pictures that are set aside unless a site keeps them
+CropBox = tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt]  # left, top, right, bottom
+Crop = Literal["auto", "header", "none"] | CropBox | dict[str, CropBox]
+_FRAME_SIZE = re.compile(r"\d+x\d+")
 
 
 class SiteConfig(Settings):
@@ -26,15 +32,25 @@ class SiteConfig(Settings):
     format_version: Literal[1] = 1
     data: Path = Field(description="The export. A relative path starts at the site folder.")
     classes: tuple[str, ...]
-    labels: str | None = Field(None, description="The label table, or 'folders' to use no table.")
+    labels: str | tuple[str, ...] | None = Field(None, description="Label tables, or 'folders' to use none.")
     sheet: str | None = None
-    encoding: str = Field("utf-8", description="Of a CSV or TSV table.")
+    encoding: str | None = Field(None, description="Of a CSV or TSV table.")
     image_column: str | None = None
     label_column: str | None = None
     patient_column: str | None = None
     patient_pattern: str | None = None
     label_map: dict[str, str] = Field(default_factory=dict, description="The hospital's word: its class.")
     subgroups: tuple[str, ...] = ()
+    exam_column: str | None = added_key(None)
+    exam_pattern: str | None = added_key(None)
+    side_column: str | None = added_key(None)
+    date_column: str | None = added_key(None)
+    date_order: Literal["dmy", "mdy"] | None = added_key(None)
+    max_days: int = added_key(90, ge=0)  # from an exam to the date of its row
+    where: dict[str, tuple[str, ...]] = added_key({})
+    crop: Crop = added_key("auto")
+    keep: tuple[Mode, ...] = added_key(())
+    masks: Literal["lesions", "none"] = added_key("lesions")
     release: ReleasePolicy = ReleasePolicy()
     privacy: Budget | None = None
 
@@ -48,14 +64,14 @@ class SiteConfig(Settings):
 
     @field_validator("encoding")
     @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
+    def _known_encoding(cls, encoding: str | None) -> str | None:
         try:
-            "".encode(codecs.lookup(encoding).name)
+            "".encode(codecs.lookup(encoding or "utf-8").name)
         except LookupError:
             raise ValueError("unknown encoding; usual ones are utf-8, cp1252 and utf-16") from None
         return encoding
 
-    @field_validator("patient_pattern")
+    @field_validator("patient_pattern", "exam_pattern")
     @classmethod
     def _valid_pattern(cls, pattern: str | None) -> str | None:
         try:
@@ -63,6 +79,26 @@ class SiteConfig(Settings):
         except re.error as error:
             raise ValueError(f"not a regular expression ({error})") from None
         return pattern
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _one_value_or_several(cls, where: Any) -> Any:
+        if not isinstance(where, dict):
+            return where
+        return {name: it if isinstance(it, list | tuple) else [it] for name, it in where.items()}
+
+    @field_validator("crop", mode="wrap")
+    @classmethod
+    def _valid_crop(cls, given: Any, handler: Any) -> Crop:
+        with suppress(ValidationError):
+            crop = handler(given)
+            boxes = crop if isinstance(crop, dict) else {"0x0": crop} if isinstance(crop, tuple) else {}
+            if all(_FRAME_SIZE.fullmatch(size) and a < c and b < d for size, (a, b, c, d) in boxes.items()):
+                return crop
+        raise ValueError(
+            "give auto, header or none; or a box in pixels as [left, top, right, bottom]; "
+            "or a box for each size of frame, as in {800x600: [100, 70, 700, 520]}"
+        )
 
     @model_validator(mode="after")
     def _map_leads_to_classes(self) -> Self:
@@ -86,12 +122,20 @@ class SiteConfig(Settings):
         """The class that a label or a folder name stands for, if any."""
         return self._class_by_word.get(normalise_word(word))
 
+    @property
+    def tables(self) -> tuple[str, ...]:
+        """The label tables that are named."""
+        named = (self.labels,) if isinstance(self.labels, str) else self.labels or ()
+        return tuple(name for name in named if name != FROM_FOLDERS)
+
     def data_dir(self, site_dir: Path) -> Path:
         return (site_dir / self.data.expanduser()).resolve()
 
     def data_digest(self) -> str:
         """Changes with every setting that a check depends on."""
-        return hashlib.sha256(self.model_dump_json(exclude={"release", "privacy"}).encode()).hexdigest()
+        # Release 0.1 wrote its default encoding here, and its checks must stay valid.
+        settings = self.model_copy(update={"encoding": self.encoding or "utf-8"})
+        return hashlib.sha256(settings.model_dump_json(exclude={"release", "privacy"}).encode()).hexdigest()
 
 
 def load_site_config(site_dir: Path) -> SiteConfig:

@@ -16,7 +16,8 @@ from fedward.config.study import StudyConfig
 from fedward.errors import InputError
 from fedward.experiments.run import own_folder
 from fedward.experiments.sites import prepare_sites
-from fedward.intake.images.reader import CACHE_SIZE
+from fedward.intake.images.pixels import resize
+from fedward.intake.images.reader import CACHE_SIZE, fitted
 from fedward.intake.listing import SIMULATED_MARK
 from fedward.intake.site_data import open_site_data
 from fedward.protocol.progress import Progress, ProgressCallback, Tell
@@ -77,6 +78,7 @@ def divide(
             (checked,) = prepare_sites({"source": source}, study, Path(scratch), report, tell).values()
             data = open_site_data(checked, classes=classes, split=study.split).all_for_testing()
             images, random = data.images("test", size=CACHE_SIZE), np.random.default_rng(seed)
+            sizes = [fitted(shape, CACHE_SIZE)[::-1] for shape in data.shapes("test")]
             assigned = _assign_patients(
                 images.groups, images.labels, site_count, image_count or len(images), random
             )
@@ -89,11 +91,14 @@ def divide(
                 )
                 table = [("image", "label", "patient")]
                 for row, image in enumerate(own.images):
-                    Image.fromarray(SCANNER_STYLES[at].apply(image, random)).save(
+                    size = sizes[rows[row]]
+                    Image.fromarray(SCANNER_STYLES[at].apply(resize(image, *size), random)).save(
                         export / f"simulated-{row:06d}.png", compress_level=1
                     )
                     if own.masks is not None and own.masks[row].any():
-                        Image.fromarray(own.masks[row]).save(export / f"simulated-{row:06d}_mask.png")
+                        Image.fromarray(resize(own.masks[row], *size)).save(
+                            export / f"simulated-{row:06d}_mask.png"
+                        )
                     table.append(
                         (f"simulated-{row:06d}.png", classes[own.labels[row]], f"p{own.groups[row]}")
                     )

@@ -8,7 +8,7 @@ from fedward.config.study import StudyConfig
 from fedward.errors import InputError
 from fedward.intake.cohort.duplicates import near_copies
 from fedward.intake.images.cache import Cache
-from fedward.intake.site_data import open_site_data, patients_by_picture
+from fedward.intake.site_data import open_study_data, patients_by_picture
 from fedward.site import training_record
 from fedward.storage import model_folder
 from fedward.storage.files import read_json, write_json
@@ -59,7 +59,7 @@ def carry_over_records(study: StudyConfig, folders: Mapping[str, Path]) -> None:
     cohorts = model_folder.read_card(model).cohorts.values()
     for trainer, source in _folders_beside(model).items():
         try:
-            data = open_site_data(source, classes=study.classes, split=study.split)
+            data = open_study_data(source, study)
         except InputError:  # it has moved, or lost its cache
             continue
         for cohort in cohorts:

@@ -20,7 +20,7 @@ OVERLAY_SIDE = 768
 def predict_to_table(
     model: Model, paths: Sequence[Path], out: Path, *, saliency: Path | None, report: ProgressCallback
 ) -> Counter[str]:
-    """Returns how many images were `predicted`, `unfamiliar` and `unreadable`, and how many were `masks`."""
+    """Returns how many images were `predicted`, `unfamiliar` and `unreadable`, `not scans` and `masks`."""
     found = [images_under(path) for path in paths]
     files = list(dict.fromkeys(file for images, _ in found for file in images))
     if not files:
@@ -53,27 +53,38 @@ def predict_to_table(
             ]
         )
         if saliency:
-            rows[-1].append(_save_overlay(one, saliency, stems))
-        counts.update(["unreadable"] if one.error else ["predicted", *["unfamiliar"] * bool(one.unfamiliar)])
+            rows[-1].append(_save_overlay(model, one, saliency, stems))
+        counts.update(
+            ["unreadable" if one.is_scan else "not scans"]
+            if one.error
+            else ["predicted", *["unfamiliar"] * bool(one.unfamiliar)]
+        )
         report(Progress(stage="Predicting", done=len(rows) - 1, total=len(files)))
     write_csv(out, rows)
     return counts
 
 
-def _save_overlay(one: Prediction, folder: Path, stems: Counter[str]) -> str:
+def _save_overlay(model: Model, one: Prediction, folder: Path, stems: Counter[str]) -> str:
     if one.saliency is None:
         return ""
     stem = one.path.stem[:100]
     stems[stem.casefold()] += 1
     name = f"{stem}.saliency{'' if stems[stem.casefold()] == 1 else stems[stem.casefold()]}.png"
     with atomic_path(folder / name) as scratch:
-        overlay(read_image(one.path), one.saliency).save(scratch, "PNG", compress_level=1)
+        grey, padded = read_image(one.path, model.reading), model.card.study.network.keep_proportions
+        overlay(grey, one.saliency, padded=padded).save(scratch, "PNG", compress_level=1)
     return name
 
 
-def overlay(grey: NDArray[np.uint8], saliency: NDArray[np.float32]) -> Image.Image:
+def overlay(grey: NDArray[np.uint8], saliency: NDArray[np.float32], *, padded: bool) -> Image.Image:
+    """`padded` says that the network saw the picture in its own proportions, within a square."""
     image = Image.fromarray(grey).convert("RGB")
     image.thumbnail((OVERLAY_SIDE, OVERLAY_SIDE))
-    strength = Image.fromarray((saliency * 130).astype(np.uint8)).resize(image.size, Image.Resampling.BICUBIC)
+    side = len(saliency)
+    height, width = (side * length / max(grey.shape) if padded else side for length in grey.shape)
+    seen = ((side - width) / 2, 0, (side + width) / 2, height)
+    strength = Image.fromarray((saliency * 130).astype(np.uint8)).resize(
+        image.size, Image.Resampling.BICUBIC, seen
+    )
     image.paste((255, 90, 0), mask=strength)
     return image

@@ -11,16 +11,20 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import TypeAdapter
 
 from fedward import __version__
+from fedward.config.reader_versions import FIRST_READER
+from fedward.config.site_settings import Crop
 from fedward.errors import FedwardError, InputError
 from fedward.inference.model import Model
 from fedward.inference.network import Network
-from fedward.intake.images.reader import network_input, read_image
+from fedward.intake.images.reader import read_image
+from fedward.intake.images.scan import Reading
 from fedward.storage.files import atomic_path, has_mark, write_json, write_text
 
 TOLERANCE = 1e-4
-INPUT = "Whole grey levels from 0 to 255, upright and cropped to the scan region, as `fedward site preview` saves them"
+INPUT = "Whole grey levels from 0 to 255, upright and cropped to the scan, as `fedward site preview --model MODEL_DIR` saves them"
 WARNING = "Research software, not a medical device. Do not use it to diagnose or treat anyone."
 
 
@@ -59,7 +63,7 @@ def export_onnx(model: Model, out: Path) -> None:
         program.save(scratch, external_data=False)
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
         found = session.run(None, {"image": trial[None, None].astype(np.float32)})[0]
-        levels = torch.tensor(network_input(trial, network.classifier.config.image_size))[None, None].float()
+        levels = torch.tensor(model.network_input(trial, trial.shape))[None, None].float()
         if not (gap := np.abs(found - network.analyse(levels)[0].numpy()).max()) <= TOLERANCE:
             raise FedwardError(
                 f"onnxruntime's answer differs from the model's by {gap:.2g}. Use --format monai-bundle."
@@ -84,9 +88,13 @@ def export_bundle(model: Model, out: Path) -> None:
         folder.replace(out)
 
 
-def read_tensor(path: str) -> torch.Tensor:
-    """A bundle's preprocessing: a file to (1, H, W). MONAI's own LoadImage would transpose it."""
-    return torch.tensor(read_image(Path(path)))[None].float()
+def read_tensor(path: str, reader: int = FIRST_READER, crop: Any = "auto") -> torch.Tensor:
+    """A bundle's preprocessing: a file to (1, H, W). MONAI's own LoadImage would transpose it.
+
+    The bundles of release 0.1 name no reader.
+    """
+    reading = Reading(reader, TypeAdapter(Crop).validate_python(crop))
+    return torch.tensor(read_image(Path(path), reading))[None].float()
 
 
 def _facts(model: Model) -> dict[str, Any]:
@@ -94,6 +102,7 @@ def _facts(model: Model) -> dict[str, Any]:
         "classes": model.classes,
         "threshold": model.threshold,
         "input": INPUT,
+        "reader": model.reading.version,
         "fedward": __version__,
         "use": WARNING,
     }
@@ -106,7 +115,12 @@ def _inference(model: Model) -> dict[str, Any]:
         "bundle_root": ".",
         "images": [],
         "network_def": {"_target_": f"{Network.__module__}.Network", **model.settings},
-        "preprocessing": {"_target_": f"{__name__}.read_tensor", "_mode_": "callable"},
+        "preprocessing": {
+            "_target_": f"{__name__}.read_tensor",
+            "_mode_": "callable",
+            "reader": model.reading.version,
+            "crop": model.reading.crop,
+        },
         "initialize": [f"$@network_def.load_state_dict({weights})", "$@network_def.requires_grad_(False)"],
         "probabilities": "$[@network_def(@preprocessing(image)[None])[0].tolist() for image in @images]",
         "run": ["$print(*zip(@images, @probabilities), sep='\\n')"],

@@ -1,7 +1,7 @@
 """Prediction on image files."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -16,8 +16,9 @@ from fedward.classifier.devices import best_device, full_float32
 from fedward.classifier.features import INFERENCE_BATCH
 from fedward.harmonisation.translators import load_translator
 from fedward.inference.network import Network
-from fedward.intake.images.decoding import read_files
-from fedward.intake.images.reader import shows_a_scan
+from fedward.intake.images.decoding import Decoded, read_files
+from fedward.intake.images.reader import network_input, shows_a_scan
+from fedward.intake.images.scan import Reading, reading_at
 from fedward.intake.labels.masks import pair_masks
 from fedward.intake.listing import list_images
 from fedward.metrics.feature_distances import is_unfamiliar
@@ -30,7 +31,7 @@ Location = str | PathLike[str]
 
 @dataclass(frozen=True)
 class Prediction:
-    """For a file that cannot be read, only `path` and `error` are set."""
+    """For a file that cannot be read or is no plain scan, only `path` and `error` are set."""
 
     path: Path
     probability: float | None = None  # of the last class when there are two, or else of the predicted one
@@ -41,10 +42,14 @@ class Prediction:
         default=None, repr=False, compare=False
     )  # by patch, in [0, 1]
     error: str | None = None
+    is_scan: bool = True  # false where `error` says what the file is instead
 
 
 class Model:
-    def __init__(self, card: ModelCard, weights: packing.Arrays, translator: nn.Module) -> None:
+    def __init__(
+        self, card: ModelCard, weights: packing.Arrays, translator: nn.Module, reading: Reading | None = None
+    ) -> None:
+        self.reading = reading or Reading(card.reader)
         self.card, self.classes, self.threshold = card, card.study.classes, card.decision.threshold
         translates = not isinstance(translator, nn.Identity)
         self.settings: dict[str, Any] = {
@@ -64,12 +69,21 @@ class Model:
 
     def predict_files(self, files: Iterable[Path]) -> Iterator[Prediction]:
         files = list(files)
-        decoded = zip(files, read_files(files, self.card.study.network.image_size), strict=True)
+        decoded = zip(files, read_files(files, self.reading), strict=True)
         while batch := list(itertools.islice(decoded, INFERENCE_BATCH)):
-            readable = [(file, image) for file, image in batch if not isinstance(image, str)]
-            made = self._predict(readable) if readable else iter(())
-            for file, image in batch:
-                yield Prediction(file, error=image) if isinstance(image, str) else next(made)
+            scans = [
+                (file, self.network_input(plane, found.shape))
+                for file, (found, plane) in batch
+                if plane is not None and not found.not_a_scan
+            ]
+            made = self._predict(scans) if scans else iter(())
+            for file, (found, _) in batch:
+                yield _refused(file, found) if found.error or found.not_a_scan else next(made)
+
+    def network_input(self, image: NDArray[np.uint8], shape: Sequence[int]) -> NDArray[np.uint8]:
+        """`shape` is the picture's own, which `image` may have been stretched from."""
+        network = self.card.study.network
+        return network_input(image, network.image_size, shape=shape if network.keep_proportions else None)
 
     @torch.no_grad()
     def _predict(self, readable: list[tuple[Path, NDArray[np.uint8]]]) -> Iterator[Prediction]:
@@ -91,12 +105,24 @@ class Model:
             )
 
 
+def _refused(file: Path, found: Decoded) -> Prediction:
+    if found.error:
+        return Prediction(file, error=found.error)
+    return Prediction(file, error=f"not a plain scan: {found.not_a_scan}", is_scan=False)
+
+
 def load_model(folder: Location, *, site: Location | None = None) -> Model:
-    """A harmonised model needs the folder of the `site` whose images it will see, for that site's translator."""
+    """A harmonised model needs the folder of the `site` whose images it will see, for that site's translator.
+
+    With a site, its `crop` and `keep` settings apply too.
+    """
     path = model_folder.require_model(Path(folder))
     card = model_folder.read_card(path)
-    translator = load_translator(card, None if site is None else Path(site))
-    return Model(card, model_folder.read_weights(path, card), translator)
+    folder_of_site = None if site is None else Path(site)
+    translator = load_translator(card, folder_of_site)
+    return Model(
+        card, model_folder.read_weights(path, card), translator, reading_at(folder_of_site, card.reader)
+    )
 
 
 def images_under(path: Path) -> tuple[list[Path], list[Path]]:

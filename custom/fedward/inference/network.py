@@ -31,7 +31,9 @@ class Network(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """(B, 1, H, W) of whole grey levels from 0 to 255, at any size, to probabilities (B, K)."""
-        levels = resize_8_bit(resize_8_bit(image, CACHE_SIZE), self.classifier.config.image_size)
+        config = self.classifier.config
+        shape = image.shape[-2:] if config.keep_proportions else None
+        levels = resize_8_bit(resize_8_bit(image, CACHE_SIZE), config.image_size, shape=shape)
         return self.analyse(levels)[0].float()
 
     def analyse(self, levels: Tensor) -> tuple[Tensor, Tensor, Tensor]:

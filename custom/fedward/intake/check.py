@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -15,15 +16,7 @@ from fedward.config.study import SplitConfig
 from fedward.errors import FedwardError, InputError
 from fedward.intake.check_page import write_check_page
 from fedward.intake.check_summary import CheckSummary, summarise
-from fedward.intake.cohort.grouping import (
-    EXCLUDED,
-    JOINED,
-    OUTSIDE,
-    UNREADABLE,
-    CohortImage,
-    build_cohort,
-    write_cohort,
-)
+from fedward.intake.cohort.grouping import CohortImage, build_cohort, write_cohort
 from fedward.intake.cohort.splits import (
     RECORD_FILE,
     UsableImage,
@@ -32,9 +25,14 @@ from fedward.intake.cohort.splits import (
     patient_marks,
     save_record,
 )
+from fedward.intake.earlier_cohort import keep_earlier_cohort, review_earlier_cohort
 from fedward.intake.images.cache import CACHE_FOLDER, Cache
+from fedward.intake.images.decoding import MaskJob
+from fedward.intake.images.scan import Reading
+from fedward.intake.labels.filters import dicom_keywords
 from fedward.intake.labels.labelling import label_export
 from fedward.intake.listing import require_folder, scan_export
+from fedward.intake.reasons import EXCLUDED, JOINED, NOT_A_SCAN, OUTSIDE, UNREADABLE
 from fedward.intake.site_data import CHECKED_FILE, Sample, store_checked
 from fedward.intake.site_file import is_unedited, write_site_file
 from fedward.intake.withdrawal import forget_withdrawn
@@ -50,25 +48,27 @@ def init_site(
     *,
     classes: Sequence[str],
     release: ReleasePolicy = ReleasePolicy(),  # noqa: B008 (frozen)
-    labels: Path | str | None = None,
-    image_column: str | None = None,
-    label_column: str | None = None,
-    patient_column: str | None = None,
-    patient_pattern: str | None = None,
+    labels: Path | str | Sequence[Path | str] | None = None,
+    **settings: Any,
 ) -> SiteConfig:
-    """Write site.yaml. One that was edited or has another policy is kept, if it agrees with the other options."""
+    """Write site.yaml. One that was edited or has another policy is kept, if it agrees with the other options.
+
+    `settings` are further keys of that file. Those that are None keep their defaults.
+    """
     data_dir, path = data_dir.expanduser().resolve(), site_dir / SITE_FILE
     require_folder(data_dir)
     _require_apart(site_dir, data_dir)
-    options = {
+    tables = [
+        _table_path(it, data_dir)
+        for it in ([labels] if isinstance(labels, Path | str) else labels or ())
+        if it
+    ]
+    given = {
         "data": data_dir,
-        "classes": tuple(classes),
-        "labels": _table_path(labels, data_dir) if labels else None,
-        "image_column": image_column,
-        "label_column": label_column,
-        "patient_column": patient_column,
-        "patient_pattern": patient_pattern,
+        "classes": classes,
+        "labels": tables[0] if len(tables) == 1 else tables or None,
     }
+    options = {key: value for key, value in (given | settings).items() if value is not None}
     config = validate(SiteConfig, {**options, "release": release}, source="the options")
     with _writing(site_dir):
         if not (path.exists() or (site_dir / RECORD_FILE).exists()):
@@ -80,7 +80,7 @@ def init_site(
             return config
     edited = load_site_config(site_dir)
     present = {**dict(edited), "data": edited.data_dir(site_dir)}
-    if differing := [key for key, value in options.items() if value is not None and value != present[key]]:
+    if differing := [key for key in options if getattr(config, key) != present[key]]:
         raise InputError(
             f"{path} holds a hospital's own settings, and differs in {quote_some(differing)}. "
             "Change it there and run 'fedward site check', or delete it to start again."
@@ -101,16 +101,23 @@ def check_site(
     config = load_site_config(site_dir)
     _require_apart(site_dir, config.data_dir(site_dir))
     with _writing(site_dir), FileLock(site_dir / ".check.lock", timeout=0):
-        export = scan_export(config.data_dir(site_dir))
+        export, cache = scan_export(config.data_dir(site_dir)), Cache(site_dir)
+        keep_earlier_cohort(site_dir, cache)
+        reading = Reading(crop=config.crop, keep=config.keep, fields=tuple(dicom_keywords(config).values()))
+        report = on_progress or (lambda done, total: None)
         try:
-            labelling = label_export(export, config, site_dir)
+            labelling = label_export(
+                export, config, site_dir, lambda paths: cache.update(export.root, paths, reading, report)
+            )
         except InputError:  # the labels of the last check are in doubt too
             (site_dir / CHECKED_FILE).unlink(missing_ok=True)
             raise
-        cache = Cache(site_dir)
-        jobs = [(item.path, item.masks) for item in labelling.items.values()]
-        decoded = cache.update(export.root, jobs, on_progress or (lambda done, total: None))
-        cohort = build_cohort(labelling, decoded, cache, config)
+        outlined = {
+            path: MaskJob(item.masks, labelling.decoded[path])
+            for path, item in labelling.items.items()
+            if item.masks and labelling.decoded[path].pixels and config.masks != "none"
+        }
+        cohort = build_cohort(labelling, cache.update_masks(export.root, outlined), cache, config)
         usable = [entry for entry in cohort.entries if not entry.fault]
         refusal = _refusal(cohort.entries, usable, config)
         moved = 0
@@ -120,13 +127,11 @@ def check_site(
             moved = _split_and_store(
                 site_dir, usable, config, split, label_source=labelling.choices["Labels"]
             )
-        forget_withdrawn(site_dir, {entry.decoded.pixels for entry in usable})
-        cache.drop_unused()
-        summary = summarise(cohort.entries, labelling, export, config.classes, moved=moved)
+        forget_withdrawn(site_dir, {entry.identity for entry in usable})
+        cache.drop_unused(keep=review_earlier_cohort(site_dir, cohort.entries, config.data_digest()))
+        summary = summarise(cohort.entries, labelling, export, config, moved=moved, refusal=refusal)
         write_cohort(site_dir / "cohort.csv", cohort.entries, config.subgroups)
-        write_check_page(
-            site_dir / "check.html", summary, cohort, labelling, export, cache, split=split, refusal=refusal
-        )
+        write_check_page(site_dir / "check.html", summary, cohort, labelling, export, cache, split=split)
     if refusal:
         raise InputError(f"{refusal} {site_dir / 'check.html'} lists every file.")
     return summary
@@ -171,7 +176,7 @@ def _refusal(entries: Sequence[CohortImage], usable: Sequence[CohortImage], conf
     if usable:
         return ""
     reasons = Counter(
-        f"{entry.fault} ({entry.detail})" if entry.fault == OUTSIDE else entry.fault
+        f"{entry.fault} ({entry.detail})" if entry.fault in (OUTSIDE, NOT_A_SCAN) else entry.fault
         for entry in entries
         if entry.fault
     )
@@ -182,7 +187,7 @@ def _refusal(entries: Sequence[CohortImage], usable: Sequence[CohortImage], conf
         + (f"Images excluded: {excluded}. " if excluded else "")
         + (f"Unreadable: {quote_some(unreadable, limit=3)}. " if unreadable else "")
         + f"Add images of {quote_some(list(config.classes))}, in folders of that name or in a label table (--labels), "
-        "or map your own words to the classes under 'label_map' in site.yaml."
+        "or map your own words to the classes with --label-map, or under 'label_map' in site.yaml."
     )
 
 
@@ -197,7 +202,7 @@ def _split_and_store(
     """Returns how many images were split anew."""
     record = load_record(site_dir)
     placements, moved = record.admit(
-        [UsableImage(it.item.path, it.decoded.pixels, it.label, it.group, it.patients) for it in usable]
+        [UsableImage(it.item.path, it.identity, it.label, it.group, it.patients) for it in usable]
     )
     save_record(site_dir, record)
     samples = []
@@ -209,13 +214,17 @@ def _split_and_store(
         samples.append(
             Sample(
                 image.pixels,
-                image.mask,
+                entry.mask_pixels,
                 entry.label,
                 entry.group,
                 placement,
                 image.text,
                 entry.item.subgroups,
                 patient_marks(entry.patients),
+                image.shape,
+                (image.first_pixels, entry.mask.first_pixels if entry.mask else "")
+                if image.first_pixels
+                else (),
             )
         )
     store_checked(site_dir, config, record.units, samples, label_source=label_source)

@@ -14,6 +14,20 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".dcm", ".di
 # In the exports that `fedward divide` makes.
 SIMULATED_MARK = "SIMULATED.txt"
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
+_OUTLINE_SUFFIXES = (".json", ".txt", ".nii", ".nii.gz")
+SYSTEM_FILE, ARCHIVE, OLD_TABLE = (
+    "a hidden or system file",
+    "an archive",
+    "a table in a format that is not read",
+)
+OTHER_FILE = "no image, table or outline in a format that is read"
+_UNREAD = {
+    ARCHIVE: (".zip", ".7z", ".rar", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".iso"),
+    OLD_TABLE: (".xls", ".ods", ".numbers"),
+    "a video": (".avi", ".mp4", ".mov", ".wmv", ".mpg", ".mpeg", ".mkv"),
+    "a picture in a format that is not read": (".gif", ".webp", ".heic", ".jp2", ".nrrd", ".mha", ".mhd"),
+    "a document": (".pdf", ".doc", ".docx", ".rtf", ".htm", ".html", ".xml"),
+}
 _SYSTEM_NAMES = ("__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "dicomdir")
 _LOCKED_FOLDERS = ("lost+found", "System Volume Information")
 
@@ -25,11 +39,12 @@ class Export:
     root: Path
     images: list[str] = field(default_factory=list)  # masks too
     tables: list[str] = field(default_factory=list)
+    outlines: list[str] = field(default_factory=list)  # by their extensions; some are other text
     others: dict[str, str] = field(default_factory=dict)  # path: why it is not read
 
     @property
     def file_count(self) -> int:
-        return len(self.images) + len(self.tables) + len(self.others)
+        return len(self.images) + len(self.tables) + len(self.outlines) + len(self.others)
 
 
 def require_folder(root: Path) -> None:
@@ -43,7 +58,7 @@ def require_folder(root: Path) -> None:
 def scan_export(root: Path) -> Export:
     require_folder(root)
     paths = []
-    for path in _walk(root, "", (root.resolve(),)):
+    for path in _walk(root.resolve(), "", (root.resolve(),)):
         paths.append(path)
         if len(paths) > MAX_FILES:
             raise InputError(f"{root} holds more than {MAX_FILES:,} files. Give the study's own folder.")
@@ -51,13 +66,17 @@ def scan_export(root: Path) -> Export:
     for path in sorted(paths, key=lambda path: unicodedata.normalize("NFC", path)):
         lower = path.lower()
         if any(_is_system_name(part) for part in lower.split("/")):
-            export.others[path] = "a hidden or system file"
+            export.others[path] = SYSTEM_FILE
         elif lower.endswith(TABLE_SUFFIXES):
             export.tables.append(path)
+        elif lower.endswith(_OUTLINE_SUFFIXES):
+            export.outlines.append(path)
         elif lower.endswith(IMAGE_SUFFIXES) or _may_be_image(root / path):
             export.images.append(path)
         else:
-            export.others[path] = "not a PNG, JPEG, BMP, TIFF or DICOM image, nor a CSV, TSV or XLSX table"
+            export.others[path] = next(
+                (kind for kind, ends in _UNREAD.items() if lower.endswith(ends)), OTHER_FILE
+            )
     return export
 
 
@@ -87,8 +106,9 @@ def _walk(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
         with os.scandir(folder) as listing:
             for entry in listing:
                 if entry.is_dir():
-                    real = Path(entry.path).resolve()
-                    if not any(parent.is_relative_to(real) for parent in above):
+                    is_link = entry.is_symlink()
+                    real = Path(entry.path).resolve() if is_link else Path(entry.path)
+                    if not (is_link and any(parent.is_relative_to(real) for parent in above)):
                         yield from _walk(real, f"{prefix}{entry.name}/", (*above, real))
                 elif entry.is_file() or not Path(entry.path).exists():  # a broken link is reported
                     yield prefix + entry.name

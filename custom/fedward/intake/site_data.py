@@ -9,13 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedward.config.reader_versions import FIRST_READER, READER
 from fedward.config.site_settings import SiteConfig, load_site_config
-from fedward.config.study import Split, SplitConfig
+from fedward.config.study import Split, SplitConfig, StudyConfig
 from fedward.errors import InputError
 from fedward.images import ImageSet
 from fedward.intake.cohort.splits import SPLITS, Placement, RecordedGroup, assign, patient_marks
@@ -27,6 +28,7 @@ from fedward.normalise import normalise_word, quote_some
 from fedward.sampling import derive_seed
 
 CHECKED_FILE = f"{CACHE_FOLDER}/checked.json"
+EARLIER_FILE = f"{CACHE_FOLDER}/checked-by-0.1.json"
 _RUN_CHECK = "Run 'fedward site check' on the site folder."
 
 
@@ -49,11 +51,20 @@ class Sample(NamedTuple):
     text: bool
     subgroups: dict[str, str]
     patients: Sequence[str] = ()  # as `patient_marks` gives them
+    shape: Sequence[int] = ()  # its height and width; release 0.1 kept none
+    other_reading: Sequence[str] = ()  # its pixels and mask by the other reader, where they differ
+
+    def by_first_reader(self) -> "Sample":
+        """Such a picture may show a screen's banner, so it counts as carrying text."""
+        if not self.other_reading:
+            return self
+        pixels, mask = self.other_reading
+        return self._replace(pixels=pixels, mask=mask, text=True, other_reading=(self.pixels, self.mask))
 
     @property
     def marks(self) -> list[str]:
         """What the image or its patient is known again by."""
-        return [self.pixels, *self.patients]
+        return [self.pixels, *self.other_reading[:1], *self.patients]
 
 
 def store_checked(
@@ -66,7 +77,7 @@ def store_checked(
 ) -> None:
     simulated = (config.data_dir(site_dir) / SIMULATED_MARK).exists()
     content = {"settings": config.data_digest(), "units": units, "samples": samples, "simulated": simulated}
-    write_cached(site_dir / CHECKED_FILE, content | {"label_source": label_source})
+    write_cached(site_dir / CHECKED_FILE, content | {"label_source": label_source, "reader": READER})
 
 
 @dataclass(frozen=True)
@@ -78,6 +89,7 @@ class SiteData:
     _samples: dict[Split, list[Sample]]
     simulated: bool
     label_source: str | None = None  # a column's name, or that folders gave the labels
+    keep_proportions: bool = False
 
     def with_labels(self, fraction: float, *, seed: int) -> "SiteData":
         """Only this share of each class's training patients. A larger share holds every smaller one."""
@@ -127,18 +139,31 @@ class SiteData:
                     it._replace(group=it.group * len(sites) + number, subgroups={}) for it in own
                 ]
         simulated = any(site.simulated for site in sites)
-        return SiteData(lambda digest: owners[digest]._plane(digest), sites[0]._positions, samples, simulated)
+        return replace(
+            sites[0],
+            _plane=lambda digest: owners[digest]._plane(digest),
+            _samples=samples,
+            simulated=simulated,
+            label_source=None,
+        )
 
     def images(self, split: Split, *, size: int) -> ImageSet:
         samples = self._samples[split]
         has_mask = np.array([bool(sample.mask) for sample in samples], dtype=np.bool_)
         return ImageSet(
-            images=self._load([sample.pixels for sample in samples], size),
+            images=self._load([(it.pixels, it.shape) for it in samples], size),
             labels=self._labels(split),
             groups=np.array([sample.group for sample in samples], dtype=np.int64),
-            masks=self._load([sample.mask for sample in samples], size) if has_mask.any() else None,
+            masks=self._load([(it.mask, it.shape) for it in samples], size) if has_mask.any() else None,
             has_mask=has_mask if has_mask.any() else None,
         )
+
+    def pictures(self, split: Split) -> list[str]:
+        """Each image's digest, as `Cache.pictures` gives it for the study's reader."""
+        return [sample.pixels for sample in self._samples[split]]
+
+    def shapes(self, split: Split) -> list[Sequence[int]]:
+        return [sample.shape for sample in self._samples[split]]
 
     def counts(self, split: Split) -> list[int]:
         return np.bincount(self._labels(split), minlength=len(self._positions)).tolist()
@@ -177,20 +202,40 @@ class SiteData:
             [self._positions[normalise_word(it.label)] for it in self._samples[split]], dtype=np.int64
         )
 
-    def _load(self, digests: Sequence[str], size: int) -> NDArray[np.uint8]:
+    def _load(self, digests: Sequence[tuple[str, Sequence[int]]], size: int) -> NDArray[np.uint8]:
         planes = np.zeros((len(digests), size, size), dtype=np.uint8)
-        for at, digest in enumerate(digests):
+        for at, (digest, shape) in enumerate(digests):
             if digest:
                 plane = self._plane(digest)
                 if plane_digest(plane.tobytes()) != digest:
                     raise NotChecked(
                         f"The site's cache is damaged. Delete its '{CACHE_FOLDER}' folder. {_RUN_CHECK}"
                     )
-                planes[at] = network_input(plane, size)
+                planes[at] = network_input(plane, size, shape=shape if self.keep_proportions else None)
         return planes
 
 
-def open_site_data(site_dir: Path, *, classes: Sequence[str], split: SplitConfig) -> SiteData:
+def open_study_data(site_dir: Path, study: StudyConfig) -> SiteData:
+    """The images as this study's network takes them."""
+    return open_site_data(
+        site_dir,
+        classes=study.classes,
+        split=study.split,
+        reader=getattr(study, "reader", READER),
+        keep_proportions=study.network.keep_proportions,
+        only_tests=study.evaluation.model is not None,
+    )
+
+
+def open_site_data(
+    site_dir: Path,
+    *,
+    classes: Sequence[str],
+    split: SplitConfig,
+    reader: int = READER,
+    keep_proportions: bool = False,
+    only_tests: bool = False,
+) -> SiteData:
     config = load_site_config(site_dir)
     wanted = {normalise_word(name) for name in classes}
     if len(wanted) < len(classes) or not wanted <= {normalise_word(name) for name in config.classes}:
@@ -203,12 +248,16 @@ def open_site_data(site_dir: Path, *, classes: Sequence[str], split: SplitConfig
     if checked and checked["settings"] != config.data_digest():
         raise NotChecked(f"The data settings in site.yaml have changed since the last check. {_RUN_CHECK}")
     samples = [Sample(*fields) for fields in checked.get("samples", [])]
+    if samples and reader == FIRST_READER:
+        checked, samples = _by_first_reader(site_dir, checked, samples, only_tests=only_tests)
+    elif samples and "reader" not in checked:
+        raise NotChecked(f"This site was last checked by an earlier release, which crops less. {_RUN_CHECK}")
     if not samples or any(
         plane and plane not in cache.rows for it in samples for plane in (it.pixels, it.mask)
     ):
         raise NotChecked(f"This site's data has not passed a check, or its cache is gone. {_RUN_CHECK}")
     if "label_source" not in checked:
-        samples = _with_patients(samples, site_dir)
+        samples = with_patients(samples, site_dir)
     units = [RecordedGroup(*fields) for fields in checked["units"]]
     by_split: dict[Split, list[Sample]] = {name: [] for name in SPLITS}
     for sample, name in zip(
@@ -223,10 +272,23 @@ def open_site_data(site_dir: Path, *, classes: Sequence[str], split: SplitConfig
         by_split,
         checked.get("simulated", False),
         checked.get("label_source"),
+        keep_proportions,
     )
 
 
-def _with_patients(samples: Sequence[Sample], site_dir: Path) -> list[Sample]:
+def _by_first_reader(
+    site_dir: Path, checked: dict[str, Any], samples: list[Sample], *, only_tests: bool
+) -> tuple[dict[str, Any], list[Sample]]:
+    """A study of release 0.1 goes on with that release's cohort. A test takes in the images that came since."""
+    samples = [sample.by_first_reader() for sample in samples]
+    if earlier := read_cached(site_dir / EARLIER_FILE):
+        before = [Sample(*fields) for fields in earlier["samples"]]
+        if not only_tests or {it.pixels for it in samples} <= {it.pixels for it in before}:
+            return earlier, before
+    return checked, samples
+
+
+def with_patients(samples: Sequence[Sample], site_dir: Path) -> list[Sample]:
     """A check by release 0.1 kept the patients in cohort.csv alone."""
     patients: dict[str, set[str]] = defaultdict(set)
     with suppress(OSError, KeyError), (site_dir / "cohort.csv").open(encoding="utf-8", newline="") as file:

@@ -17,7 +17,7 @@ _SEAL = "\n# 'fedward site init' replaces this file only while it is unedited: "
 
 
 def write_site_file(path: Path, config: SiteConfig) -> None:
-    content = config.model_dump(mode="json")
+    content = config.model_dump(mode="json")  # it leaves out the newer keys that have their defaults
     template = jinja2.Template((files("fedward.intake") / "templates/site.yaml.j2").read_text("utf-8"))
     body = template.render(
         config=content,

@@ -21,6 +21,6 @@ def remove_derived_images(site_dir: Path) -> None:
     """A study makes them again if it needs them. Approvals and translators hold no picture, and stay."""
     for folder in (DERIVED_FOLDER, "generators"):
         shutil.rmtree(site_dir / folder, ignore_errors=True)
-    for pattern in ("outbox/*.offer", "outbox/*.html", "translators/*.html"):
+    for pattern in ("outbox/*.offer", "outbox/*.html", "translators/*.html", "studies/*/errors.html"):
         for path in site_dir.glob(pattern):
             path.unlink(missing_ok=True)

@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 
 from fedward import __version__
 from fedward.config.presets import PRESETS, build_study, load_study
+from fedward.config.reader_versions import FIRST_READER, READER, ReaderVersion
 from fedward.config.settings import Digest, Settings
 from fedward.config.study import StudyConfig
 from fedward.errors import Damaged, InputError
@@ -20,8 +21,9 @@ from fedward.storage.packing import Arrays, digest
 
 CARD, WEIGHTS, POOL = FILES = "model.json", "weights.safetensors", "pool.arrays"
 PREPROCESSING = (
-    "8-bit grey, upright, cropped to the scan region; resized with Pillow's bilinear filter to 256 x 256, then to "
-    "network.image_size; divided by 255; normalised with the backbone's mean and standard deviation"
+    "8-bit grey, upright, cropped to the scan as the reader of this version does; resized with Pillow's bilinear "
+    "filter to 256 x 256, then to network.image_size, or with network.keep_proportions to fit within it, centred "
+    "across at the top and padded with black; divided by 255; normalised with the backbone's mean and standard deviation"
 )
 
 
@@ -33,12 +35,13 @@ class HarmonisationTarget(Settings):
 
 
 class ModelCard(Settings):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     fedward: str = __version__
     study: StudyConfig
     round: int
     weights_digest: Digest
     preprocessing: str = PREPROCESSING
+    reader: ReaderVersion = READER
     decision: Decision
     harmonisation: HarmonisationTarget | None = Field(alias="look")
     cohorts: dict[str, Digest]  # of the sites that trained it
@@ -70,9 +73,10 @@ def require_model(folder: Path) -> Path:
 
 
 def read_card(folder: Path) -> ModelCard:
-    content = read_json(folder / CARD, format_version=2)
+    content = read_json(folder / CARD, format_version=3)
     try:
-        return ModelCard.model_validate(content)
+        # Earlier formats name no reader, because there was only one.
+        return ModelCard.model_validate({"reader": FIRST_READER} | content)
     except ValidationError:
         raise Damaged(f"{folder / CARD} is damaged. Copy the folder again.") from None
 
@@ -100,11 +104,11 @@ def open_study(study: str, changes: Sequence[str] = ()) -> StudyConfig:
 
 
 def _evaluation_of(folder: Path, changes: Sequence[str]) -> StudyConfig:
-    free = ("name=", "federation.", "evaluation.images=", "evaluation.min_cell=")
+    free = ("name=", "purpose=", "federation.", "evaluation.images=", "evaluation.min_cell=")
     if fixed := [change for change in changes if not change.startswith(free)]:
         raise InputError(f"--set {fixed[0]} cannot change a finished model. Leave it out.")
     card = read_card(folder)
-    content = card.study.model_dump(mode="json", exclude={"federation"})
+    content = card.study.model_dump(mode="json", exclude={"federation", "purpose"})
     content["name"] = f"{card.study.name[:53]}-evaluation"
     content["evaluation"] |= {"only": [], "images": "all", "model": card.weights_digest}
     content["evaluation"]["model_folder"] = folder.resolve()

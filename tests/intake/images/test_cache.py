@@ -10,6 +10,7 @@ from fedward.intake.check import check_site, init_site
 from fedward.intake.images import decoding
 from fedward.intake.images.cache import Cache
 from fedward.intake.images.reader import network_input
+from fedward.intake.images.scan import Reading
 from support.exports import CLASSES, class_folders, save, speckle
 
 
@@ -26,8 +27,8 @@ def update(data, on_done=lambda done: None):
         seen.append(done)
         on_done(done)
 
-    jobs = [(path.relative_to(data).as_posix(), []) for path in sorted(data.rglob("*.png"))]
-    decoded = cache.update(data, jobs, note)
+    jobs = [path.relative_to(data).as_posix() for path in sorted(data.rglob("*.png"))]
+    decoded = cache.update(data, jobs, Reading(), note)
     cache.drop_unused()
     return len(jobs) - seen[0], {path: cache.plane(it.pixels) for path, it in decoded.items()}
 
@@ -78,14 +79,14 @@ def test_a_cache_that_was_cut_is_filled_again(data, pattern):
 
 
 def test_a_file_that_kills_its_decoder_costs_only_itself(data, monkeypatch):
-    def crashing(root, jobs):  # local, so that it travels to the workers by value
-        if any("p02" in image for image, _ in jobs):
+    def crashing(work, jobs):  # local, so that it travels to the workers by value
+        if any("p02" in image for image in jobs):
             os._exit(1)
-        return [decoding.decode(root, job) for job in jobs]
+        return [work(job) for job in jobs]
 
-    monkeypatch.setattr(decoding, "_decode_batch", crashing)
-    jobs = [(f"benign/p0{number}_a.png", []) for number in (0, 2, 4)]
-    errors = [decoded.error for decoded, _ in decoding.decode_all(data, jobs)]
+    monkeypatch.setattr(decoding, "_run_batch", crashing)
+    jobs = [f"benign/p0{number}_a.png" for number in (0, 2, 4)]
+    errors = [decoded.error for decoded, _ in decoding.decode_all(data, jobs, Reading())]
     assert errors == ["", "it is damaged, and crashed the decoder", ""]
 
 

@@ -123,7 +123,7 @@ def test_a_faulty_patient_id_stays_out_of_logs_and_warnings(tmp_path, caplog, re
     caplog.clear()
     recwarn.clear()
     with caplog.at_level(logging.DEBUG):
-        assert read_picture(path).patient == "x" * 70
+        assert read_picture(path).header.patient == "x" * 70
     assert "xxx" not in caplog.text and not recwarn
 
 
@@ -161,9 +161,9 @@ def test_public_twins_agree(shared_data, twins):
 
 
 def test_the_burned_in_name_is_cropped_away(shared_data):
-    picture = read_picture(shared_data / "dicom/ultrasound/GREYSCALE_IMAGE.dcm")
+    picture = read_picture(path := shared_data / "dicom/ultrasound/GREYSCALE_IMAGE.dcm")
     assert picture.frame[:38].max() > 200
-    np.testing.assert_array_equal(picture.cropped, picture.frame[38:759, 14:1011])
+    np.testing.assert_array_equal(read_image(path), picture.frame[38:759, 14:1011])
 
 
 def test_public_monochrome1_shows_bone_bright_and_air_dark(shared_data):

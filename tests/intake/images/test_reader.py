@@ -9,8 +9,9 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 from fedward.errors import InputError
-from fedward.intake.images.pixels import Picture, to_8_bits
-from fedward.intake.images.reader import network_input, read_image, read_mask
+from fedward.intake.images.outlines import read_mask
+from fedward.intake.images.pixels import to_8_bits
+from fedward.intake.images.reader import network_input, read_image
 from support.exports import save, speckle
 
 PICTURE = speckle(0)
@@ -108,7 +109,7 @@ def test_a_cut_file_gives_the_cause_and_the_remedy_and_no_log(tmp_path, caplog, 
 def test_a_mask_of_any_colour_is_found(tmp_path, colour):
     mask = np.zeros((*PICTURE.shape, *np.shape(colour)), np.uint8)
     mask[10:20, 30:60] = colour
-    read = read_mask(save(tmp_path / "mask.png", mask), Picture(PICTURE))
+    read = read_mask(save(tmp_path / "mask.png", mask), PICTURE.shape)
     assert (read[10:20, 30:60] == 255).all() and np.count_nonzero(read) == 300
 
 

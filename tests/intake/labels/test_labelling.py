@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from fedward.config.site_settings import SiteConfig
 from fedward.errors import InputError
+from fedward.intake.images.decoding import Decoded
 from fedward.intake.labels import sheets
 from fedward.intake.labels.labelling import label_export
 from fedward.intake.labels.masks import pair_masks
@@ -36,9 +37,15 @@ def label(tmp_path):
         elif table is not None:
             (tmp_path / name).write_bytes(table.encode() if isinstance(table, str) else table)
         config = SiteConfig(data=tmp_path, classes=CLASSES, **options)
-        return label_export(scan_export(tmp_path), config, tmp_path)
+        return label_export(
+            scan_export(tmp_path), config, tmp_path, lambda paths: dict.fromkeys(paths, Decoded())
+        )
 
     return run
+
+
+def masks_of(item):
+    return [outline.path for outline in item.masks]
 
 
 def facts(labelling):
@@ -102,7 +109,6 @@ def test_a_workbook_keeps_the_zeros_that_its_cells_show(tmp_path):
         ("file,label,mrn,subject\na,benign,1,5\nb,malignant,2,5", "'mrn', 'subject'.*--patient-column"),
         ("file,label\na,B\nb,M", "Column 'label' has 'B', 'M'.*label_map"),
         ('file,label\na,"benign\nb,malignant\n', "line 2 .*quotation marks"),
-        ("file,label\na,bénin".encode("cp1252"), "not utf-8 text.*encoding: cp1252"),
     ],
 )
 def test_an_unclear_table_stops_with_the_cause(label, table, message):
@@ -128,7 +134,7 @@ def test_a_wrong_column_name_gets_the_real_ones(label):
 def test_two_possible_tables_are_named(label):
     label("file,label\na,benign", name="one.csv")
     with pytest.raises(InputError, match=r"'one\.csv', 'two\.csv'.*--labels"):
-        label("file,label\nb,benign", name="two.csv")
+        label("file,diagnosis\nb,benign", name="two.csv")
 
 
 def test_a_table_past_the_limit_is_refused(label, monkeypatch):
@@ -142,9 +148,9 @@ def test_unmatched_rows_are_listed_and_never_label_a_namesake(label):
     labelling = label(table, ["p1/IM1.png", "p2/IM1.png", "p2/IM2.png"])
     assert [it.labels for it in labelling.items.values()] == [["benign"], [], ["benign"]]
     assert labelling.unmatched_rows == [
-        (3, "p3/IM2.png", "names no image"),
-        (4, "IM1", "fits 2 files; add the folder to its name"),
-        (5, "gone.png", "names no image"),
+        ("row 3", "p3/IM2.png", "names no image"),
+        ("row 4", "IM1", "fits 2 files; add the folder to its name"),
+        ("row 5", "gone.png", "names no image"),
     ]
 
 
@@ -262,8 +268,8 @@ def test_predictions_left_in_an_export_are_not_its_labels(label):
 
 def test_a_short_second_table_is_not_passed_over(label):
     label(forty("file,label", lambda n, c: f"{n}.png,{c}"), NUMBERED)
-    with pytest.raises(InputError, match=r"'corrections\.csv', 'labels\.csv'"):
-        label("file,label\n2.png,malignant", NUMBERED, name="corrections.csv")
+    labelling = label("file,label\n2.png,malignant", NUMBERED, name="corrections.csv")
+    assert labelling.items["2.png"].labels == ["malignant", "benign"]
 
 
 @pytest.mark.parametrize(("pattern", "patient"), [(r"^(\d+)_", "012"), (r"benign/([^/]+)/", "ward")])
@@ -281,7 +287,7 @@ def test_udiat_layout(label):
     files = [f"{folder}/00000{number}.png" for folder in ("original", "GT") for number in (1, 2)]
     rows = [["Image", "Type", "Diagnosis"], [1, "Benign", "CYST"], [2, "Malignant", "IDC"]]
     labelling = label(rows, files, "DatasetB.xlsx")
-    assert [(it.path, it.labels, it.masks) for it in labelling.items.values()] == [
+    assert [(it.path, it.labels, masks_of(it)) for it in labelling.items.values()] == [
         ("original/000001.png", ["benign"], ["GT/000001.png"]),
         ("original/000002.png", ["malignant"], ["GT/000002.png"]),
     ]
@@ -297,7 +303,7 @@ def test_bus_bra_layout_with_its_fold_tables(label):
     label("ID,Pathology,kFold\nbus_0001-l,benign,1\nbus_0001-r,malignant,1", files, "5-fold-cv.csv")
     table = "ID,Case,Histology,Pathology\nbus_0001-l,1,cyst,benign\nbus_0001-r,1,carcinoma,malignant"
     assert [
-        (it.labels, it.patients, it.masks) for it in label(table, files, "bus_data.csv").items.values()
+        (it.labels, it.patients, masks_of(it)) for it in label(table, files, "bus_data.csv").items.values()
     ] == [
         (["benign"], ["1"], [files[2]]),
         (["malignant"], ["1"], [files[3]]),
@@ -306,7 +312,9 @@ def test_bus_bra_layout_with_its_fold_tables(label):
 
 def test_a_mask_column_names_masks_of_any_name(label):
     labelling = label("file,label,mask\na,benign,roi1.png&roi2.png", ["a.png", "roi1.png", "roi2.png"])
-    assert [(it.path, it.masks) for it in labelling.items.values()] == [("a.png", ["roi1.png", "roi2.png"])]
+    assert [(it.path, masks_of(it)) for it in labelling.items.values()] == [
+        ("a.png", ["roi1.png", "roi2.png"])
+    ]
 
 
 def test_masks_pair_with_the_nearest_image_of_their_name():

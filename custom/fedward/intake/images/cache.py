@@ -1,34 +1,41 @@
 """Decoded images on disk: one file of 256 x 256 planes, and an index.
 
+Each plane is its picture stretched to a square, and the index has the height, width and pixel spacing that undo that.
 Planes are only appended, and the index is replaced only after they are on disk, so a check may be killed
 at any moment. Nothing here is precious: a missing or damaged cache is filled again.
 """
 
+import hashlib
 import json
 import os
 import secrets
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from fedward.config.reader_versions import FIRST_READER, READER
 from fedward.config.study import NetworkConfig
 from fedward.errors import InputError
-from fedward.intake.images.decoding import Decoded, DecodingJob, decode_all
+from fedward.intake.images.decoding import Decoded, DecodedMask, MaskJob, Planes, decode_all, decode_masks
+from fedward.intake.images.header import Header
 from fedward.intake.images.pixels import Grey
 from fedward.intake.images.reader import CACHE_SIZE
+from fedward.intake.images.scan import Reading
 from fedward.storage.array_cache import ArrayCache
 from fedward.storage.files import read_json, write_text
 
 CACHE_FOLDER = "cache"
 DERIVED_FOLDER = f"{CACHE_FOLDER}/derived"  # features and translations of the images
 FORMAT_VERSION = 1
-READER = 2  # raise it when a file may be read differently, so that the next check reads all of them again
+_REVISION = 3  # raise it when a file may be read differently, so that the next check reads all of them again
 _PLANE_BYTES = CACHE_SIZE**2
 _SAVE_SECONDS = 10
+_FAILED = {"error", "errors"}
+_PLANE_KEYS = ("pixels", "first_pixels")
 
 
 def read_cached(path: Path) -> dict[str, Any]:
@@ -57,6 +64,7 @@ class Cache:
             index, self._file = {}, self.folder / _new_name()
         self.rows: dict[str, int] = {digest: row for row, digest in enumerate(index.get("planes", []))}
         self._entries: dict[str, dict[str, Any]] = index.get("entries", {})
+        self._masks: dict[str, dict[str, Any]] = index.get("masks", {})
 
     def mapped(self) -> Grey:
         """All planes, (N, 256, 256), memory-mapped. It stays valid while a later check runs."""
@@ -67,47 +75,72 @@ class Cache:
         plane = np.fromfile(self._file, np.uint8, _PLANE_BYTES, offset=self.rows[digest] * _PLANE_BYTES)
         return plane.reshape(CACHE_SIZE, CACHE_SIZE)
 
-    def pictures(self) -> dict[str, str]:
+    def pictures(self, reader: int = READER) -> dict[str, str]:
         """The digest of each readable image, by its path in the export."""
-        return {
-            path: it["decoded"]["pixels"] for path, it in self._entries.items() if it["decoded"]["pixels"]
-        }
+        key = "first_pixels" if reader == FIRST_READER else "pixels"
+        found = (
+            (path, it["decoded"].get(key) or it["decoded"].get("pixels"))
+            for path, it in self._entries.items()
+        )
+        return {path: digest for path, digest in found if digest}
+
+    def shapes(self) -> dict[str, Sequence[int]]:
+        """The height and width of each picture, by its digest. Release 0.1 kept none."""
+        found = (entry["decoded"] for entry in self._entries.values())
+        return {it["pixels"]: it["shape"] for it in found if "shape" in it}
 
     def update(
-        self, root: Path, jobs: Sequence[DecodingJob], on_progress: Callable[[int, int], None]
+        self, root: Path, names: Sequence[str], reading: Reading, on_progress: Callable[[int, int], None]
     ) -> dict[str, Decoded]:
         """Decode what is new or changed, or failed before: the fault may have been the drive's."""
-        stamps = {image: _stamp(root, [image, *masks]) for image, masks in jobs}
-        stale = [job for job in jobs if not self._is_fresh(job[0], stamps[job[0]])]
-        removed = self._entries.keys() - stamps.keys()
-        for image in removed:
-            del self._entries[image]
-        on_progress(len(jobs) - len(stale), len(jobs))
-        if stale or removed:
-            self._fill(
-                root, stale, stamps, lambda done: on_progress(len(jobs) - len(stale) + done, len(jobs))
-            )
-        return {image: Decoded(**self._entries[image]["decoded"]) for image in stamps}
+        settings = repr(reading)
+        stamps = {name: _stamp(root, [name], settings) for name in names}
+        stale = _stale(self._entries, stamps)
+        known = len(names) - len(stale)
+        on_progress(known, len(names))
+        results = decode_all(root, stale, reading)
+        self._fill(self._entries, stamps, stale, results, lambda done: on_progress(known + done, len(names)))
+        return {name: _restored(self._entries[name]["decoded"]) for name in names}
 
-    def _is_fresh(self, image: str, stamp: str) -> bool:
-        entry = self._entries.get(image)
-        return entry is not None and entry["stamp"] == stamp and not entry["decoded"]["error"]
+    def update_masks(self, root: Path, jobs: Mapping[str, MaskJob]) -> dict[str, DecodedMask]:
+        """The same for the outlines of images that `update` has read, by the image's path."""
+        stamps = {
+            name: _stamp(
+                root, [it.path for it in job.outlines], f"{job.outlines} {self._entries[name]['stamp']}"
+            )
+            for name, job in jobs.items()
+        }
+        stale = _stale(self._masks, stamps)
+        self._fill(
+            self._masks, stamps, stale, decode_masks(root, [jobs[it] for it in stale]), lambda done: None
+        )
+        return {name: DecodedMask(**self._masks[name]["decoded"]) for name in jobs}
 
     def _fill(
-        self, root: Path, jobs: Sequence[DecodingJob], stamps: dict[str, str], on_done: Callable[[int], None]
+        self,
+        entries: dict[str, dict[str, Any]],
+        stamps: dict[str, str],
+        stale: Sequence[str],
+        results: Iterable[tuple[Decoded | DecodedMask, Planes]],
+        on_done: Callable[[int], None],
     ) -> None:
+        removed = entries.keys() - stamps.keys()
+        if not (stale or removed):
+            return
+        for name in removed:
+            del entries[name]
         self.folder.mkdir(exist_ok=True)
         self._file.touch()
         saved = time.monotonic()
         with self._file.open("r+b") as file:
             try:
-                for done, (decoded, planes) in enumerate(decode_all(root, jobs), start=1):
+                for done, (name, (decoded, planes)) in enumerate(zip(stale, results, strict=True), start=1):
                     for digest, plane in planes.items():
                         self._append(file, digest, plane)
-                    image = jobs[done - 1][0]
-                    self._entries[image] = {"stamp": stamps[image], "decoded": asdict(decoded)}
+                    entries[name] = {"stamp": stamps[name], "decoded": _stored(decoded)}
                     on_done(done)
-                    if time.monotonic() - saved > _SAVE_SECONDS:
+                    # The index grows, so it is saved ever more rarely, and all the saving takes linear time.
+                    if time.monotonic() - saved > max(_SAVE_SECONDS, len(entries) / 2000):
                         self._save(file)
                         saved = time.monotonic()
             finally:
@@ -123,12 +156,18 @@ class Cache:
     def _save(self, file: BinaryIO) -> None:
         file.flush()
         os.fsync(file.fileno())
-        index = {"file": self._file.name, "planes": list(self.rows), "entries": self._entries}
+        index = {
+            "file": self._file.name,
+            "planes": list(self.rows),
+            "entries": self._entries,
+            "masks": self._masks,
+        }
         write_cached(self.folder / "index.json", index)
 
-    def drop_unused(self) -> None:
+    def drop_unused(self, *, keep: Collection[str] = ()) -> None:
         """Forget the pictures of files that changed or left the export, such as a withdrawn patient's."""
-        used = {entry["decoded"][kind] for entry in self._entries.values() for kind in ("pixels", "mask")}
+        entries = [*self._entries.values(), *self._masks.values()]
+        used = {entry["decoded"].get(key) for entry in entries for key in _PLANE_KEYS} | set(keep)
         if self.rows.keys() - used:
             kept, fresh = [digest for digest in self.rows if digest in used], self.folder / _new_name()
             with fresh.open("wb") as file:
@@ -145,10 +184,33 @@ def _new_name() -> str:
     return f"planes-{secrets.token_hex(4)}.u8"
 
 
-def _stamp(root: Path, paths: Sequence[str]) -> str:
+def _stale(entries: dict[str, dict[str, Any]], stamps: dict[str, str]) -> list[str]:
+    def is_fresh(name: str) -> bool:
+        entry = entries.get(name)
+        return entry is not None and entry["stamp"] == stamps[name] and not _FAILED & entry["decoded"].keys()
+
+    return [name for name in stamps if not is_fresh(name)]
+
+
+def _stored(record: Decoded | DecodedMask | Header) -> dict[str, Any]:
+    """Without the fields that are empty, which are most of them."""
+    values = ((it.name, getattr(record, it.name), it.default) for it in fields(record))
+    return {
+        name: _stored(value) if isinstance(value, Header) else value
+        for name, value, default in values
+        if value and value != default
+    }
+
+
+def _restored(stored: dict[str, Any]) -> Decoded:
+    return Decoded(**{**stored, "header": Header(**stored.get("header", {}))})
+
+
+def _stamp(root: Path, paths: Sequence[str], settings: str) -> str:
     """Changes when a file does. The change time also catches a copy that kept the old size and date."""
     try:
-        found = [(root / path).stat() for path in paths]
+        found = [os.stat(f"{root}/{path}") for path in paths]  # noqa: PTH116 (a Path takes longer than the call)
     except OSError:
         return ""
-    return repr([READER, *paths[1:], *((it.st_size, it.st_mtime_ns, it.st_ctime_ns) for it in found)])
+    text = repr([_REVISION, settings, *((it.st_size, it.st_mtime_ns, it.st_ctime_ns) for it in found)])
+    return hashlib.sha256(text.encode()).hexdigest()[:20]

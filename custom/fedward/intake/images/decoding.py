@@ -1,24 +1,33 @@
-"""Decodes images with their masks on all cores, in processes that a damaged file may crash."""
+"""Decodes images and masks on all cores, in processes that a damaged file may crash."""
 
 import os
 import signal
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import loky
 import numpy as np
 
+from fedward.config.reader_versions import FIRST_READER
 from fedward.intake.images.burned_text import seems_to_carry_text
-from fedward.intake.images.pixels import Grey, plane_digest
-from fedward.intake.images.reader import CACHE_SIZE, UnreadableImage, network_input, read_mask, read_picture
+from fedward.intake.images.header import Header
+from fedward.intake.images.outlines import Outline, read_mask
+from fedward.intake.images.pixels import Box, Grey, crop, plane_digest
+from fedward.intake.images.reader import CACHE_SIZE, UnreadableImage, network_input, read_scan
+from fedward.intake.images.scan import BY_PIXELS, Reading, Scan, cut_scan
 from fedward.runtime import end_with_parent
 
-DecodingJob = tuple[str, Sequence[str]]  # an image and its masks, under the data folder
 _BATCH = 32
+_CRASHED = "it is damaged, and crashed the decoder"
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+Planes = dict[str, bytes]  # by digest
 
 
 @dataclass(slots=True)
@@ -26,95 +35,163 @@ class Decoded:
     """What is known of one image file. Planes are named by their digests."""
 
     pixels: str = ""
-    mask: str = ""
-    patient: str = ""
-    issuer: str = ""
+    shape: tuple[int, int] = (0, 0)  # the height and width that the plane was stretched from
+    spacing: float | None = None  # millimetres for each of those pixels
+    frame: tuple[int, int] = (0, 0)  # before cropping
+    box: Box | None = None
+    cropped_by: str = ""
+    first_pixels: str = ""  # as the first reader gives them, if they differ
+    first_box: Box | None = None
+    header: Header = field(default_factory=Header)
+    mended: str = ""
+    mode: str | None = None
+    not_a_scan: str = ""  # what it is instead
     text: bool = False
     error: str = ""
-    mask_errors: dict[str, str] = field(default_factory=dict)
 
 
-DecodingResult = tuple[Decoded, dict[str, bytes]]
+class MaskJob(NamedTuple):
+    outlines: Sequence[Outline]
+    image: Decoded
 
 
-def decode(root: Path, job: DecodingJob) -> DecodingResult:
+@dataclass(slots=True)
+class DecodedMask:
+    pixels: str = ""
+    first_pixels: str = ""  # for the image's `first_pixels`
+    is_empty: bool = False
+    errors: dict[str, str] = field(default_factory=dict)  # by path
+
+
+def _keep(planes: Planes, full_size: Grey) -> str:
+    plane = network_input(full_size, CACHE_SIZE).tobytes()
+    planes[digest := plane_digest(plane)] = plane
+    return digest
+
+
+def decode(root: Path, reading: Reading, name: str) -> tuple[Decoded, Planes]:
     try:
-        picture = read_picture(root / job[0])
+        scan = read_scan(root / name, reading)
+        first = _by_first_reader(root / name, scan, reading)
     except UnreadableImage as error:
-        return Decoded(error=error.cause), {}
-    image = picture.cropped
+        what = error.header.not_a_scan if reading.version > FIRST_READER else ""
+        return Decoded(header=error.header, not_a_scan=what, error="" if what else error.cause), {}
+    picture, image = scan.picture, scan.image
     if image.min() == image.max():
-        return Decoded(patient=picture.patient, issuer=picture.issuer, error="it is blank"), {}
+        return Decoded(header=picture.header, error="it is blank"), {}
+    planes: Planes = {}
+    pixels = _keep(planes, image)
     decoded = Decoded(
-        patient=picture.patient, issuer=picture.issuer, text=picture.suspect or seems_to_carry_text(image)
+        pixels=pixels,
+        shape=(image.shape[0], image.shape[1]),
+        spacing=min(picture.header.spacing) if picture.header.spacing else None,
+        frame=(picture.frame.shape[0], picture.frame.shape[1]),
+        box=scan.box,
+        cropped_by=scan.cropped_by,
+        header=picture.header,
+        mended=picture.mended,
+        mode=scan.mode,
+        not_a_scan=scan.not_a_scan,
+        text=picture.suspect or seems_to_carry_text(image),
     )
-    planes: dict[str, bytes] = {}
-
-    def keep(full_size: Grey) -> str:
-        plane = network_input(full_size, CACHE_SIZE).tobytes()
-        planes[digest := plane_digest(plane)] = plane
-        return digest
-
-    decoded.pixels = keep(image)
-    merged = np.zeros_like(image)
-    for mask in job[1]:
-        try:
-            merged = np.maximum(merged, read_mask(root / mask, picture))
-        except UnreadableImage as error:
-            decoded.mask_errors[mask] = error.cause
-    if job[1] and not decoded.mask_errors:  # with one mask missing, a lesion would be taught as background
-        decoded.mask = keep(merged)
+    if first and (digest := _keep(planes, first.image)) != pixels:
+        decoded.first_pixels, decoded.first_box = digest, first.box
     return decoded, planes
 
 
-def _decode_batch(root: Path, jobs: Sequence[DecodingJob]) -> list[DecodingResult]:
-    return [decode(root, job) for job in jobs]
+def _by_first_reader(path: Path, scan: Scan, reading: Reading) -> Scan | None:
+    """None where it is sure to give the same."""
+    first = replace(reading, version=FIRST_READER)
+    if scan.picture.mended:
+        return read_scan(path, first)
+    may_differ = scan.cropped_by == BY_PIXELS or scan.mode or scan.picture.header.pixel_ratio != 1
+    return cut_scan(scan.picture, first) if may_differ else None
 
 
-def decode_all(root: Path, jobs: Sequence[DecodingJob]) -> Iterator[DecodingResult]:
+def decode_mask(root: Path, job: MaskJob) -> tuple[DecodedMask, Planes]:
+    """An image's outlines, merged and cropped as it is."""
+    image, found = job.image, DecodedMask()
+    merged = np.zeros(image.frame, np.uint8)
+    for path, part in job.outlines:
+        try:
+            mask = read_mask(
+                root / path, image.frame, part=part, instance=image.header.instance, index=image.header.frame
+            )
+            merged = np.maximum(merged, mask)
+        except UnreadableImage as error:
+            found.errors[path] = error.cause
+    planes: Planes = {}
+    if merged.any() and image.cropped_by == BY_PIXELS and not crop(merged, image.box).any():
+        found.errors = {path: "it lies outside the scan" for path, _ in job.outlines}
+    if not found.errors:  # with one outline missing, a lesion would be taught as background
+        found.pixels, found.is_empty = _keep(planes, crop(merged, image.box)), not merged.any()
+        if image.first_pixels:
+            found.first_pixels = _keep(planes, crop(merged, image.first_box))
+    return found, planes
+
+
+def decode_all(root: Path, names: Sequence[str], reading: Reading) -> Iterator[tuple[Decoded, Planes]]:
+    return _in_workers(partial(decode, root, reading), names, lambda _: (Decoded(error=_CRASHED), {}))
+
+
+def decode_masks(root: Path, jobs: Sequence[MaskJob]) -> Iterator[tuple[DecodedMask, Planes]]:
+    def crashed(job: MaskJob) -> tuple[DecodedMask, Planes]:
+        return DecodedMask(errors={outline.path: _CRASHED for outline in job.outlines}), {}
+
+    return _in_workers(partial(decode_mask, root), jobs, crashed)
+
+
+def read_files(files: Sequence[Path], reading: Reading) -> Iterator[tuple[Decoded, Grey | None]]:
+    """What is known of each file, and its plane unless it cannot be read."""
+    for found, planes in decode_all(Path.cwd(), [str(file) for file in files], reading):
+        plane = (
+            np.frombuffer(planes[found.pixels], np.uint8).reshape(-1, CACHE_SIZE) if found.pixels else None
+        )
+        yield found, plane
+
+
+def _run_batch(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+    return [work(job) for job in jobs]
+
+
+def _in_workers(
+    work: Callable[[Job], Result], jobs: Sequence[Job], crashed: Callable[[Job], Result]
+) -> Iterator[Result]:
     """One result for each job, in order, with only a few batches in memory at a time."""
+
+    def alone(job: Job) -> Result:
+        try:
+            return _submit(work, [job]).result()[0]
+        except BrokenProcessPool:
+            return crashed(job)
+
     workers = loky.cpu_count()
     size = max(1, min(_BATCH, len(jobs) // (4 * workers)))
     waiting = deque(jobs[start : start + size] for start in range(0, len(jobs), size))
-    running: deque[Future[list[DecodingResult]]] = deque()
+    running: deque[Future[list[Result]]] = deque()
     while waiting:
         try:
             while len(running) < min(2 * workers, len(waiting)):
-                running.append(_submit(root, waiting[len(running)]))
+                running.append(_submit(work, waiting[len(running)]))
             results = running.popleft().result()
         except BrokenProcessPool:
             running.clear()
-            results = [_decode_alone(root, job) for job in waiting[0]]
+            results = [alone(job) for job in waiting[0]]
         waiting.popleft()
         yield from results
 
 
-def read_files(files: Sequence[Path], size: int) -> Iterator[Grey | str]:
-    """Each file as a network's input, or why it gives none."""
-    for found, planes in decode_all(Path.cwd(), [(str(file), ()) for file in files]):
-        yield found.error or network_input(
-            np.frombuffer(planes[found.pixels], np.uint8).reshape(CACHE_SIZE, CACHE_SIZE), size
-        )
-
-
 def start_workers() -> None:
     """Lets them load while the caller does."""
-    _submit(Path.cwd(), [])
+    _submit(str, [])
 
 
-def _submit(root: Path, jobs: Sequence[DecodingJob]) -> Future[list[DecodingResult]]:
+def _submit(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Future[list[Result]]:
     workers = loky.get_reusable_executor(timeout=15, initializer=_follow_parent, initargs=(os.getpid(),))
-    return workers.submit(_decode_batch, root, jobs)
+    return workers.submit(_run_batch, work, jobs)
 
 
 def _follow_parent(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end with it: a worker would wait for ever on a killed one's pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     end_with_parent(parent)
-
-
-def _decode_alone(root: Path, job: DecodingJob) -> DecodingResult:
-    try:
-        return _submit(root, [job]).result()[0]
-    except BrokenProcessPool:
-        return Decoded(error="it is damaged, and crashed the decoder"), {}

@@ -1,5 +1,7 @@
 """One grey frame from a DICOM file, as a viewer shows it (DICOM PS3.3 C.7.6.3 and C.11)."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,41 +12,80 @@ from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
 from pydicom.multival import MultiValue
-from pydicom.pixels import apply_color_lut, apply_windowing, pixel_array
+from pydicom.pixels import apply_color_lut, apply_windowing, convert_color_space, pixel_array
 
-from fedward.intake.images.pixels import BadPicture, Box, Grey, Picture, check_size, luminance, to_8_bits
-from fedward.normalise import patient_id
+from fedward.intake.images.dicom_fields import frame_count, read_header, scan_boxes
+from fedward.intake.images.header import WRONG_COLOURS, WRONG_WINDOW
+from fedward.intake.images.pixels import (
+    BadPicture,
+    Box,
+    Grey,
+    NotAPicture,
+    Picture,
+    check_size,
+    luminance,
+    to_8_bits,
+)
 
 _PIXEL_ELEMENTS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
-_REGION_2D = 1  # Region Spatial Format; the others are M-mode, spectra, waveforms and graphics
-_REGION_SCANS = (0, 1, 2)  # Region Data Type: unspecified, tissue, colour flow; not grey or colour bars
+_JPEG = frozenset(uid.JPEGTransferSyntaxes)
 
 
-def read_dicom(path: Path) -> Picture:
-    header = pydicom.dcmread(path, force=True, defer_size="256 KB")
+def read_dicom(path: Path, *, mend: bool, fields: Sequence[str] = ()) -> Picture:
+    """`mend` overrules a header that is plainly wrong about its own pixels."""
+    header = open_dicom(path)
+    facts = read_header(header, fields)
     if not any(name in header for name in _PIXEL_ELEMENTS):
-        raise BadPicture("this DICOM file holds no picture (it is a report, or was cut short)")
+        raise NotAPicture("this DICOM file holds no picture (it is a report, or was cut short)", facts)
     if not (header.get("Rows") and header.get("Columns")):
         raise BadPicture("its header does not give the picture's size")
     check_size(header.Columns, header.Rows)
-    index = (_frame_count(header) - 1) // 2
-    stored = _decode(path, header, index)
+    if mend and facts.not_a_scan:
+        raise NotAPicture(facts.not_a_scan, facts)
+    index = facts.frame
+    stored, colour, mended = _decode(path, header, index), None, ""
     if header.SamplesPerPixel > 1:  # pydicom has already turned YBR into RGB
-        frame = luminance(_scale(stored[..., :3], header.BitsStored))
+        colour = _scale(stored[..., :3], header.BitsStored)
+        if mend and _is_ybr_called_rgb(colour, header):
+            colour, mended = convert_color_space(colour, "YBR_FULL", "RGB"), WRONG_COLOURS
+        frame = luminance(colour)
     elif header.PhotometricInterpretation == "PALETTE COLOR":
-        frame = _through_palette(stored, header)
+        frame, colour = _through_palette(stored, header)
     else:
         frame = _through_grey_tables(stored, header, index)
+        if mend and facts.modality != "CT" and _window_misses(stored, frame):
+            frame, mended = _through_grey_tables(stored, header, index, windowed=False), WRONG_WINDOW
     region = _scan_region(header)
     # A region past both far edges describes the picture before it was shrunk: cropping would cut anatomy.
     misfit = region is not None and region[2] > 1.02 * header.Columns and region[3] > 1.02 * header.Rows
     return Picture(
         frame=frame,
+        colour=colour,
+        header=replace(facts, spacing=None) if misfit else facts,
         scan_region=None if misfit else region,
-        patient=patient_id(str(header.get("PatientID") or "")),
-        issuer=patient_id(str(header.get("IssuerOfPatientID") or "")),
         suspect=misfit or header.get("BurnedInAnnotation") == "YES",
+        mended=mended,
     )
+
+
+def open_dicom(path: Path) -> Dataset:
+    return pydicom.dcmread(path, force=True, defer_size="256 KB")
+
+
+def _is_ybr_called_rgb(colour: NDArray[np.uint8], header: Dataset) -> bool:
+    """A mostly grey picture in YBR has its last two channels at 128, whatever the first does."""
+    if header.PhotometricInterpretation != "RGB" or header.file_meta.TransferSyntaxUID not in _JPEG:
+        return False
+    sample = colour[::4, ::4].astype(np.int16)
+    at_middle = (np.abs(sample[..., 1:] - 128) < 24).all(axis=2)
+    return bool(at_middle.mean() > 0.7 and (np.abs(sample[..., 0] - sample[..., 1]) > 8).mean() > 0.5)
+
+
+def _window_misses(stored: NDArray, shown: Grey) -> bool:
+    """Whether nearly all of the picture, apart from its flat background, came out black or white."""
+    stored, shown = stored[::2, ::2], shown[::2, ::2]
+    levels = shown[(stored > stored.min()) & (stored < stored.max())]
+    return stored.itemsize > 1 and len(levels) > 100 and ((levels > 0) & (levels < 255)).mean() < 0.15
 
 
 def _decode(path: Path, header: Dataset, index: int) -> NDArray:
@@ -55,7 +96,7 @@ def _decode(path: Path, header: Dataset, index: int) -> NDArray:
         header.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
     elif syntax in uid.MPEGTransferSyntaxes:
         raise BadPicture("this DICOM file holds an MPEG video, which is not read")
-    elif syntax in uid.JPEGTransferSyntaxes:
+    elif syntax in _JPEG:
         _check_jpeg(header, index)
         if syntax == uid.JPEGExtended12Bit and header.BitsStored > 8 and header.SamplesPerPixel == 1:
             return _decode_12_bit_jpeg(path, header, index)
@@ -70,7 +111,7 @@ def _decode(path: Path, header: Dataset, index: int) -> NDArray:
 
 def _check_jpeg(header: Dataset, index: int) -> None:
     """GDCM guesses its way through a broken stream, and gives no sign of it."""
-    stream = get_frame(header.PixelData, index, number_of_frames=_frame_count(header))
+    stream = get_frame(header.PixelData, index, number_of_frames=frame_count(header))
     scan = stream.rfind(b"\xff\xda")  # the scan header, ITU-T T.81 B.2.3
     if scan < 0 or stream.rfind(b"\xff\xd9") < scan:
         raise BadPicture("its JPEG data is cut short")
@@ -84,7 +125,7 @@ def _check_jpeg(header: Dataset, index: int) -> None:
 
 def _decode_12_bit_jpeg(path: Path, header: Dataset, index: int) -> NDArray:
     """GDCM reads these from a file, though not in the way that pydicom calls it."""
-    check_size(header.Columns, header.Rows * _frame_count(header))  # it decodes every frame
+    check_size(header.Columns, header.Rows * frame_count(header))  # it decodes every frame
     reader = gdcm.ImageReader()
     reader.SetFileName(str(path))
     buffer = reader.GetImage().GetBuffer() if reader.Read() else None
@@ -96,17 +137,14 @@ def _decode_12_bit_jpeg(path: Path, header: Dataset, index: int) -> NDArray:
     return values.reshape(-1, header.Rows, header.Columns)[index]
 
 
-def _frame_count(header: Dataset) -> int:
-    return max(int(header.get("NumberOfFrames") or 1), 1)
-
-
 def _scale(values: NDArray, bits: int) -> Grey:
     if bits >= 8:
         return np.clip(values >> (bits - 8), 0, 255).astype(np.uint8)
     return (np.clip(values, 0, 2**bits - 1).astype(np.uint16) * 255 // (2**bits - 1)).astype(np.uint8)
 
 
-def _through_palette(indices: NDArray, header: Dataset) -> Grey:
+def _through_palette(indices: NDArray, header: Dataset) -> tuple[Grey, NDArray[np.uint8] | None]:
+    """The greys, and the colours unless the picture uses none."""
     entries, first, _ = header.RedPaletteColorLookupTableDescriptor
     header.pop("PixelPresentation", None)  # pydicom takes it to mean a supplemental palette
     palette = apply_color_lut(np.arange(first, first + (entries or 2**16)), header)[:, :3]
@@ -114,17 +152,24 @@ def _through_palette(indices: NDArray, header: Dataset) -> Grey:
     if "RedPaletteColorLookupTableData" in header and not header.original_encoding[1]:
         palette = palette.byteswap()
     # Some scanners keep 8-bit entries in 16-bit words.
-    greys = luminance(_scale(palette, 16 if palette.max() > 255 else 8)[None])[0]
-    return np.take(greys, indices.astype(np.int32) - first, mode="clip")
+    colours = _scale(palette, 16 if palette.max() > 255 else 8)
+    positions = indices.astype(np.int32) - first
+    is_coloured = np.take(np.ptp(colours, axis=1) > 0, positions[::2, ::2], mode="clip").any()
+    return (
+        np.take(luminance(colours[None])[0], positions, mode="clip"),
+        np.take(colours, positions, axis=0, mode="clip") if is_coloured else None,
+    )
 
 
-def _through_grey_tables(stored: NDArray, header: Dataset, index: int) -> Grey:
+def _through_grey_tables(stored: NDArray, header: Dataset, index: int, *, windowed: bool = True) -> Grey:
     """Stored values, then the modality table, then the window, then one inversion at most."""
     values = _modality_values(stored, _frame_group(header, "PixelValueTransformationSequence", index), header)
     window = _frame_group(header, "FrameVOILUTSequence", index)
     tables = [table for table in window.get("VOILUTSequence") or [] if table.get("LUTData")]
     padding = _padding(stored, header)
-    if tables:
+    if not windowed:
+        grey = to_8_bits(values.astype(np.float32), None if padding is None else ~padding)
+    elif tables:
         entries = _table_entries(tables[0], header)
         bits = max(tables[0].LUTDescriptor[2], int(entries.max()).bit_length())
         grey = _look_up(values, _scale(entries, bits), tables[0])
@@ -200,13 +245,7 @@ def _first(value: Any) -> float | None:
 
 def _scan_region(header: Dataset) -> Box | None:
     """The box around the 2D regions of the Sequence of Ultrasound Regions. It may overrun the frame."""
-    corners = [
-        [region.get(f"RegionLocation{corner}") for corner in ("MinX0", "MinY0", "MaxX1", "MaxY1")]
-        for region in header.get("SequenceOfUltrasoundRegions") or []
-        if region.get("RegionSpatialFormat") == _REGION_2D
-        and (region.get("RegionDataType") or 0) in _REGION_SCANS
-    ]
-    boxes = [box for box in corners if None not in box and box[0] < box[2] and box[1] < box[3]]
+    boxes = [box for box, _ in scan_boxes(header)]
     if not boxes:
         return None
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)

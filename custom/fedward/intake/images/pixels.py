@@ -1,11 +1,14 @@
 """What the picture readers share: the size limit, the way to 8-bit grey, and their result."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+
+from fedward.intake.images.header import Header
 
 MAX_PIXELS = 50_000_000
 _EASED, _FEW_PIXELS = 1.25, 100
@@ -18,20 +21,27 @@ class BadPicture(Exception):
     """Why a file gives no picture. The message does not name the file."""
 
 
+class NotAPicture(BadPicture):
+    """A DICOM object whose header says that its pixels, if it has any, are not worth decoding."""
+
+    def __init__(self, cause: str, header: Header) -> None:
+        super().__init__(cause)
+        self.header = header
+
+
 @dataclass(frozen=True)
 class Picture:
-    frame: Grey  # (H, W), before cropping
-    scan_region: Box | None = None
-    patient: str = ""
-    issuer: str = ""  # of the patient's id
+    """A whole frame, as its file holds it."""
+
+    frame: Grey  # (H, W)
+    colour: NDArray[np.uint8] | None = None  # (H, W, 3)
+    header: Header = field(default_factory=Header)
+    scan_region: Box | None = None  # by the header
     suspect: bool = False  # the header admits to burned-in text, or its scan region could not be used
-
-    @property
-    def cropped(self) -> Grey:
-        return crop(self.frame, self.scan_region)
+    mended: str = ""  # a fault of the header that was overruled, which the first reader does not do
 
 
-def crop(frame: Grey, box: Box | None) -> Grey:
+def crop(frame: NDArray, box: Sequence[int] | None) -> NDArray:
     return frame if box is None else frame[box[1] : box[3], box[0] : box[2]]
 
 

@@ -1,4 +1,4 @@
-"""Which columns of a table hold the image, the label and the patient.
+"""Which columns of a table hold the image, the label, the patient and the other keys.
 
 A column is chosen here only if the table can be read in no other way. Otherwise the hospital has to name it.
 """
@@ -8,14 +8,26 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
+from fedward.config.site_settings import NO_COLUMN
 from fedward.errors import InputError
+from fedward.intake.labels.file_names import stem
+from fedward.intake.labels.findings import findings_in, is_flag
+from fedward.intake.labels.key_columns import (
+    ask,
+    date_column,
+    exam_column,
+    join_failure,
+    named_column,
+    patient_column_by_ids,
+    side_column,
+)
 from fedward.intake.labels.table import CASE, IMAGE, OPINION, PATIENT, Table
 from fedward.normalise import has_value, id_problem, normalise_word, patient_id, quote_some
 
 # Names of a column that may hold the reference standard, and not its date, number or author.
 _TRUTH = re.compile(
     "(?!.*(date|datum|id|no|nr|number|ist|by)$)"
-    "(.*(pathol|patolog|histo|biops|diagnos|cytolog|truth|outcome|label|class|befund|goldstandard).*"
+    "(.*(pathol|patolog|histo|biops|diagn[oó]s|rozpozn|cytolog|truth|outcome|label|class|befund|goldstandard).*"
     "|dx|target|results?|findings?)"
 )
 _PLAIN_ID = re.compile(r"id|name|column\d+")
@@ -27,31 +39,79 @@ _FEW_ROWS = 10
 
 @dataclass(frozen=True)
 class Columns:
-    image: int
-    label: int | None
+    """Without an image column, rows find their images by exam or by patient."""
+
+    image: int | None
+    exam: int | None
     patient: int | None
+    side: int | None
+    date: int | None
+    label: int | None
+    flags: dict[int, str]  # in place of a label column: the class that each column marks
     masks: list[int]
-    subgroups: dict[str, int]
+
+    @property
+    def gives_labels(self) -> bool:
+        return self.label is not None or bool(self.flags)
 
 
 def choose_columns(table: Table, *, has_class_folders: bool) -> Columns:
     config = table.config
-    image = table.named(config.image_column) if config.image_column else _image_column(table)
-    label = (
-        table.named(config.label_column)
-        if config.label_column
-        else _label_column(table, image, has_class_folders)
-    )
-    patient = table.named(config.patient_column) if config.patient_column else None
-    if patient is None and not config.patient_pattern:
+    exam, exam_hits = exam_column(table)
+    by_ids, patient_hits = patient_column_by_ids(table, besides=exam)
+    keys = {at: hits for at, hits in ((exam, exam_hits), (by_ids, patient_hits)) if at is not None and hits}
+    image = named_column(table, config.image_column)
+    if config.image_column == NO_COLUMN or (image is None and _goes_by_keys(table, keys)):
+        if not keys or (config.exam_column and exam is not None and not exam_hits):
+            raise join_failure(table)
+    elif image is None:
+        image = _image_column(table)
+    elif not table.matches[image]:
+        raise join_failure(table)
+    patient = named_column(table, config.patient_column)
+    if patient is None and image is None and patient_hits:
+        patient = by_ids
+    elif not (config.patient_column or config.patient_pattern):
         patient = _patient_column(table, image)
     for row in table.rows:
-        if problem := id_problem(row.cell(patient)):
-            raise InputError(
-                f"In {table.sheet}, row {row.number} has {row.cell(patient)!r} for a patient id. {problem}"
-            )
+        for role, at in (("a patient", patient), ("an exam", exam if image is None else None)):
+            if problem := id_problem(row.cell(at)):
+                raise InputError(
+                    f"In {table}, {table.place(row)} has {row.cell(at)!r} for {role} id. {problem}"
+                )
+    side = side_column(table, narrows=image is None)
+    date = (
+        date_column(table) if image is None and (not exam_hits or not all(table.cells(exam or 0))) else None
+    )
+    taken = {image, exam, patient, side, date, *(table.named(it) for it in config.where if table.has(it))}
+    label, flags = named_column(table, config.label_column), {}
+    if (
+        label is None
+        and table.flag_columns
+        and not any(n for at, n in enumerate(table.class_counts) if not all(map(is_flag, table.values(at))))
+    ):
+        flags = table.flag_columns
+    elif label is None:
+        label = _label_column(table, image, taken, has_class_folders)
     masks = [at for at, key in enumerate(table.keys) if "mask" in key and at not in (image, label)]
-    return Columns(image, label, patient, masks, {name: table.named(name) for name in config.subgroups})
+    return Columns(image, exam, patient, side, date, label, flags, masks)
+
+
+def links_to_images(table: Table) -> bool:
+    return any(table.matches) or bool(exam_column(table)[1] or patient_column_by_ids(table, besides=None)[1])
+
+
+def _goes_by_keys(table: Table, keys: dict[int, int]) -> bool:
+    """A table that has a row for each file is never read as one of exams or patients, even if its names fail."""
+    named = table.with_name(IMAGE)
+    if not keys or table.layout or any(stem(it) != it for at in named for it in table.values(at)):
+        return False
+    # A stray file may be named after a patient, and every file may be named after its exam.
+    return not any(
+        count > keys.get(at, max(keys.values()) / 10)
+        for at, count in enumerate(table.matches)
+        if count and "mask" not in table.keys[at] and (at in named or not table.matches_by_number(at))
+    )
 
 
 def _image_column(table: Table) -> int:
@@ -63,10 +123,7 @@ def _image_column(table: Table) -> int:
     by_text = _leaders({at: table.matches[at] for at in by_text})
     by_number = [at for at in matching if table.matches_by_number(at)]
     if not matching:
-        raise InputError(
-            f"No column of {table.sheet} names an image in the data folder. Its columns are "
-            f"{quote_some(table.names, limit=40)}. Check that the table belongs to this export."
-        )
+        raise join_failure(table)
     found = [at for at in by_text if at in named] or by_text + [at for at in by_number if at in named]
     if not found and not named:
         # A plain id must then number exactly these files, one to a row.
@@ -75,7 +132,7 @@ def _image_column(table: Table) -> int:
     if not found:
         silent = f"{quote_some([table.names[at] for at in named])} names no file, and " if named else ""
         why = f"{silent}the numbers in {quote_some([table.names[at] for at in by_number])} may fit the files by chance"
-        raise _ask(table, "image", why)
+        raise ask(table, "image", why)
 
     def one_file(cell: str) -> str | None:
         files = table.files.find(cell)
@@ -84,7 +141,9 @@ def _image_column(table: Table) -> int:
     return _only(table, found, "image", one_file)
 
 
-def _label_column(table: Table, image: int, has_class_folders: bool) -> int | None:
+def _label_column(
+    table: Table, image: int | None, taken: set[int | None], has_class_folders: bool
+) -> int | None:
     if table.layout and table.class_counts[at := table.keys.index(table.layout.label)]:
         return at
     worded = _leaders({at: count for at, count in enumerate(table.class_counts) if at != image})
@@ -98,9 +157,9 @@ def _label_column(table: Table, image: int, has_class_folders: bool) -> int | No
         table,
         sorted(worded, key=lambda at: (at not in truths, at in opinions)),
         "label",
-        table.config.class_of,
+        lambda cell: frozenset(findings_in(cell, table.config)) & set(table.config.classes),
     )
-    others = [at for at in range(len(table.names)) if at not in (image, *worded)]
+    others = [at for at in range(len(table.names)) if at not in (*taken, *worded)]
     if chosen in truths:
         rivals = [at for at in others if at in truths and not _settles(table, at, chosen)]
     else:
@@ -110,9 +169,9 @@ def _label_column(table: Table, image: int, has_class_folders: bool) -> int | No
             [word for word, _ in Counter(filter(has_value, table.cells(rivals[0]))).most_common(4)]
         )
         why = f"{table.names[chosen]!r} has the study's classes, but the truth may be in {table.names[rivals[0]]!r}, which has {words}"
-        raise _ask(table, "label", why, " Other words for the classes go under 'label_map' in site.yaml.")
+        raise ask(table, "label", why, " Give other words for the classes with --label-map WORD=CLASS.")
     if chosen in opinions:
-        raise _ask(table, "label", f"{table.names[chosen]!r} seems to hold an opinion, and not the truth")
+        raise ask(table, "label", f"{table.names[chosen]!r} seems to hold an opinion, and not the truth")
     return chosen
 
 
@@ -143,7 +202,7 @@ def _tracks(table: Table, column: int, label: int) -> bool:
     )
 
 
-def _patient_column(table: Table, image: int) -> int | None:
+def _patient_column(table: Table, image: int | None) -> int | None:
     if table.layout and table.layout.patient in table.keys:
         return table.keys.index(table.layout.patient)
 
@@ -169,7 +228,7 @@ def _patient_column(table: Table, image: int) -> int | None:
     chosen = found[0] if same else _only(table, found, "patient", normalise_word)
     ((commonest, count),) = Counter(ids(chosen)).most_common(1)
     if count > max(len(table.rows) / 2, _FEW_ROWS):
-        raise _ask(
+        raise ask(
             table, "patient", f"{table.names[chosen]!r} has {commonest!r} in most rows, so it may hold no ids"
         )
     return chosen
@@ -184,14 +243,7 @@ def _only(table: Table, found: list[int], role: str, meaning: Callable[[str], Ha
     if all(a == b or not b for other in readings for a, b in zip(readings[fullest], other, strict=True)):
         return found[fullest]
     names = quote_some([table.names[at] for at in sorted(found)])
-    raise _ask(table, role, f"the {role} could be in any of the columns {names}")
-
-
-def _ask(table: Table, role: str, why: str, more: str = "") -> InputError:
-    return InputError(
-        f"In {table.sheet}, {why}. Name the {role}'s column with --{role}-column of `fedward site init`, "
-        f"or with '{role}_column' in site.yaml.{more}"
-    )
+    raise ask(table, role, f"the {role} could be in any of the columns {names}")
 
 
 def _leaders(scores: dict[int, int]) -> list[int]:

@@ -2,15 +2,35 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from urllib.parse import unquote
 
 from fedward.intake.listing import IMAGE_SUFFIXES
 from fedward.normalise import normalise_word
+
+# Label Studio stores an upload under a random prefix, and serves a local file through a query.
+_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-(?=.)")
+_LOCAL_FILE = re.compile(r".*/local-files/\?d=")
 
 
 def stem(name: str) -> str:
     """Without an image's extension. Any other ending is part of the name, as in a DICOM UID."""
     return name.rpartition(".")[0] if name.lower().endswith(IMAGE_SUFFIXES) else name
+
+
+def name_of(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def folders_above(path: str) -> list[str]:
+    """From the export itself, which is '', down to the file's own folder."""
+    parts = [part for part in path.split("/")[:-1] if part]
+    return ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]
 
 
 def is_number(text: str) -> bool:
@@ -46,7 +66,8 @@ def namesakes(matches: Sequence[tuple[str, str]], cells: Iterable[str], paths: I
 class FileIndex:
     """Names match in any case, with or without extension or folders, and with either kind of slash."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
+    def __init__(self, paths: Iterable[str], uids: Mapping[str, str] | None = None) -> None:
+        """A DICOM file also goes by its instance UID, which `uids` gives by path."""
         self._by_ending: dict[str, list[str]] = defaultdict(list)
         self._by_number: dict[str, list[str]] = defaultdict(list)
         self._depth: dict[str, int] = {}
@@ -58,6 +79,13 @@ class FileIndex:
                 self._by_ending["/".join(parts[start:])].append(path)
             if is_number(parts[-1]):
                 self._by_number[parts[-1].lstrip("0")].append(path)
+        for path, uid in (uids or {}).items():
+            if uid and path not in self._by_ending.get(uid, ()):
+                self._by_ending[uid].append(path)
+
+    @property
+    def paths(self) -> Iterable[str]:
+        return self._depth
 
     @property
     def count(self) -> int:
@@ -65,6 +93,25 @@ class FileIndex:
 
     def find(self, cell: str) -> list[str]:
         """The files that fit best. More than one means that the cell is ambiguous."""
+        found = self._find(cell)
+        if found or stem(cell) == cell:
+            return found
+        cell = unquote(_LOCAL_FILE.sub("", cell))
+        name = _parts(cell)[-1]
+        if not (prefix := _UPLOAD_PREFIX.match(name)):
+            return self._find(cell)
+        name = name[prefix.end() :]
+        return self._find(cell) or self._find(name) or self._by_uploaded_name.get(stem(name), [])
+
+    @cached_property
+    def _by_uploaded_name(self) -> dict[str, list[str]]:
+        """An upload's spaces become underscores, and its brackets and other signs are dropped."""
+        found = defaultdict(list)
+        for path in self._depth:
+            found[re.sub(r"[^-\w.]", "", stem(normalise_word(name_of(path))).replace(" ", "_"))].append(path)
+        return found
+
+    def _find(self, cell: str) -> list[str]:
         parts = _parts(cell)
         if not parts:
             return []

@@ -1,0 +1,215 @@
+"""Finds the scan in a screen capture, and tells a picture with no scan in it.
+
+A scanner draws its banner, menus and scales on flat colour, and tissue is flat nowhere but in a deep shadow.
+So the scan is the large area that is free of the screen's flat levels. It is cut out only if what surrounds it
+looks like a screen: a plain scan has dark corners too, and a chest film has a border with a few letters.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from fedward.intake.images.pixels import Box, Grey
+
+Flags = NDArray[np.bool_]
+
+_LONGEST_SIDE = 640  # a larger frame is sampled at every second pixel or more
+_SMALLEST_SIDE = 64
+_BLOCKS = 56  # along the longer side
+_TOLERANCE = 2  # grey levels by which JPEG ruffles a flat colour
+_STEP = 32  # grey levels between a letter and the pixel beside it
+_MARGIN = 0.03  # of the frame's side
+# How often rows of pixels must cross a letter's stroke around the scan. A letter gives about 12 crossings.
+_LETTERS_BESIDE_ULTRASOUND, _LETTERS_BESIDE_FILM = 60, 500
+# By `_graininess`. Nine in ten ultrasound scans are above the first, and hardly a chest film is above the second.
+_SPECKLE, _SURELY_SPECKLE = 0.42, 0.48
+_DARK = 60  # a chest film's median grey is higher
+
+
+@dataclass(frozen=True)
+class Screen:
+    frame: Grey
+
+    def scan_box(self) -> Box | None:
+        """None if the frame is no screen capture, and stays whole."""
+        if min(self._small.shape) < _SMALLEST_SIDE or not self._has_flat_top() or not (core := self._core()):
+            return None
+        box = self._below_banner(self._grown(core), reach=core[1] + 2 * self._block)
+        return self._in_frame(box) if self._is_framed(box) else None
+
+    def shows_tissue(self) -> bool:
+        """False for a mask, a logo or a page of text."""
+        if min(self._small.shape) < _SMALLEST_SIDE // 2:
+            return True
+        counts = np.bincount(self._small[::2, ::2].ravel(), minlength=256)
+        if counts[200:].sum() > 0.75 * counts.sum() and self._letters.mean() > 0.01:
+            return False  # print on paper, whose grain would pass for texture
+        return bool(np.sort(counts)[-8:].sum() < 0.5 * counts.sum() or self._tissue.mean() > 0.01)
+
+    @cached_property
+    def _stride(self) -> int:
+        return -(-max(self.frame.shape) // _LONGEST_SIDE)
+
+    @cached_property
+    def _small(self) -> Grey:
+        return np.ascontiguousarray(self.frame[:: self._stride, :: self._stride])
+
+    @cached_property
+    def _block(self) -> int:
+        return max(4, round(max(self._small.shape) / _BLOCKS))
+
+    def _has_flat_top(self) -> bool:
+        """A scan begins at the skin, and a screen above it. This spares most plain scans the rest."""
+        top = self._small[: max(2, round(_MARGIN * len(self._small)))].astype(np.int16)
+        return bool((np.abs(np.diff(top, axis=1)) <= 1).mean() > 0.5)
+
+    def _share(self, flags: Flags) -> NDArray[np.float64]:
+        """Of each block's pixels."""
+        side = self._block
+        rows, columns = flags.shape[0] // side, flags.shape[1] // side
+        bands = flags[: rows * side, : columns * side].reshape(rows, side, -1).sum(axis=1, dtype=np.uint8)
+        return bands.reshape(rows, columns, side).sum(axis=2) / side**2
+
+    @cached_property
+    def _changes(self) -> tuple[Flags, Flags]:
+        """Whether each pixel differs from the one to its left, and from the one above."""
+        return self._small != np.roll(self._small, 1, axis=1), self._small != np.roll(self._small, 1, axis=0)
+
+    @cached_property
+    def _ground_levels(self) -> list[int]:
+        """The grey levels of the screen's flat areas."""
+        is_flat, side = self._share(self._changes[0] | self._changes[1]) < 0.05, self._block
+        middles = self._small[side // 2 :: side, side // 2 :: side][: is_flat.shape[0], : is_flat.shape[1]]
+        counts = np.bincount(middles[is_flat], minlength=256)
+        return [int(it) for it in np.argsort(-counts, kind="stable")[:4] if counts[it] > 0.004 * is_flat.size]
+
+    def _is_ground(self, pixels: Grey, tolerance: int) -> Flags:
+        found = np.zeros(pixels.shape, np.bool_)
+        for level in self._ground_levels:
+            found |= (pixels >= max(level - tolerance, 0)) & (pixels <= min(level + tolerance, 255))
+        return found
+
+    @cached_property
+    def _ground(self) -> Flags:
+        return self._is_ground(self._small, _TOLERANCE)
+
+    @cached_property
+    def _letters(self) -> Flags:
+        """Strokes: a sharp step along a row, and a step back within a few pixels. A scan's edge has only one."""
+        values = self._small.astype(np.int16)
+        steps = values - np.roll(values, 1, axis=1)
+        steps[:, 0] = 0
+        return _widened(steps > _STEP) & _widened(steps < -_STEP)
+
+    @cached_property
+    def _crossings(self) -> Flags:
+        """One pixel wherever a row crosses a stroke."""
+        rises = np.diff(self._small.astype(np.int16), axis=1, prepend=self._small[:, :1]) > _STEP
+        return rises & ~np.roll(rises, 1, axis=1) & self._letters
+
+    @cached_property
+    def _tissue(self) -> Flags:
+        """By block. Tissue varies both ways, unlike a shaded panel. Lines of text do not outlast the opening."""
+        varied = np.minimum(*map(self._share, self._changes)) > 0.1
+        filled = varied & (self._share(self._ground) < 0.3) & (self._share(self._letters) < 0.5)
+        return ndimage.binary_opening(filled, np.ones((3, 3)))
+
+    def _core(self) -> Box | None:
+        """Within the largest area of tissue and any that rival it, as the halves of a dual screen do."""
+        areas, count = ndimage.label(self._tissue)
+        sizes = np.bincount(areas.ravel())[1:]
+        if not count or sizes.max() < 0.02 * areas.size:
+            return None
+        rows, columns = np.nonzero(np.isin(areas, 1 + np.flatnonzero(sizes >= sizes.max() / 4)))
+        left, top, right, bottom = (
+            int(edge) * self._block for edge in (columns.min() + 1, rows.min() + 1, columns.max(), rows.max())
+        )
+        return left, top, right, bottom
+
+    def _grown(self, box: Box) -> Box:
+        """Each side moves out over faint echoes, until it meets a line that is flat or lettered."""
+        letters, (across, down) = self._letters, self._changes
+        in_rows, in_columns = across & ~letters, down & ~letters
+        # Lossy compression leaves ripples beside every edge. Without it, the faintest echo counts.
+        if self._is_lossy():
+            in_rows, in_columns = in_rows & ~self._ground, in_columns & ~self._ground
+        left, top, right, bottom = box
+        for _ in range(2):
+            rows = _is_scan(in_rows[:, left:right], letters[:, left:right])
+            top, bottom = top - _run(rows[:top][::-1]), bottom + _run(rows[bottom:])
+            columns = _is_scan(in_columns[top:bottom].T, letters[top:bottom].T)
+            left, right = left - _run(columns[:left][::-1]), right + _run(columns[right:])
+        return left, top, right, bottom
+
+    def _below_banner(self, box: Box, *, reach: int) -> Box:
+        """A banner that touches the scan may have passed for its top. Its rows are lettered, and flat between."""
+        left, top, right, bottom = box
+        rows = self._small[top : min(reach, (top + bottom) // 2), left:right].astype(np.int16)
+        flat = (np.abs(rows - np.median(rows, axis=1, keepdims=True)) <= 2 * _TOLERANCE).mean(axis=1)
+        lettered = (self._crossings[top : top + len(rows), left:right].sum(axis=1) >= 6) & (flat > 0.35)
+        if lettered.sum() >= 3:
+            below = int(np.flatnonzero(lettered)[-1]) + 1
+            top += below + _run(flat[below:] > 0.8)
+        return left, top, right, bottom
+
+    def _is_lossy(self) -> bool:
+        """Whether the ground near letters is ruffled."""
+        near = (np.roll(self._letters, 3, axis=0) | np.roll(self._letters, -3, axis=0)) & self._ground
+        return bool(near.any() and self._is_ground(self._small[near], 0).mean() < 0.85)
+
+    def _is_framed(self, box: Box) -> bool:
+        left, top, right, bottom = box
+        height, width = self._small.shape
+        outside = np.ones((height, width), np.bool_)
+        outside[top:bottom, left:right] = False
+        is_flat = self._ground | (np.abs(np.diff(self._small.astype(np.int16), axis=1, prepend=0)) <= 1)
+        if top < _MARGIN * height or is_flat[outside].mean() < 0.55:
+            return False
+        scan = self._small[top:bottom, left:right]
+        graininess = _graininess(scan)
+        is_ultrasound = graininess > _SPECKLE or np.median(scan) < _DARK
+        needed = _LETTERS_BESIDE_ULTRASOUND if is_ultrasound else _LETTERS_BESIDE_FILM
+        if np.count_nonzero(self._crossings & outside) > needed:
+            return True
+        # A screen whose text was blanked out.
+        margins = min(left / width, 1 - right / width, 1 - bottom / height)
+        return graininess > _SURELY_SPECKLE and margins > _MARGIN and bool(outside.mean() > 0.4)
+
+    def _in_frame(self, box: Box) -> Box:
+        """From sampled pixels to the frame's own."""
+        left, top, right, bottom = (edge * self._stride for edge in box)
+        return left, top, right - self._stride + 1, bottom - self._stride + 1
+
+
+def _widened(flags: Flags) -> Flags:
+    """By three pixels to either side."""
+    near = flags | np.roll(flags, 1, axis=1) | np.roll(flags, -1, axis=1)
+    return near | np.roll(near, 2, axis=1) | np.roll(near, -2, axis=1)
+
+
+def _is_scan(echoes: Flags, letters: Flags) -> Flags:
+    """For each line of pixels."""
+    share = echoes.mean(axis=1)
+    return (share > 0.04) & (share > letters.mean(axis=1) / 2)
+
+
+def _run(flags: Flags) -> int:
+    """How many are true before the first that is false."""
+    return len(flags) if flags.all() else int(flags.argmin())
+
+
+def is_speckled(scan: Grey) -> bool:
+    return _graininess(scan) > _SPECKLE
+
+
+def _graininess(scan: Grey) -> float:
+    """The change over an eightieth of the height, against that over a tenth. Speckle raises it."""
+    values = scan[:, ::2].astype(np.int16)
+    near = max(1, round(len(values) / 80))
+    if len(values) <= 8 * near:
+        return 0
+    fine, coarse = (np.abs(values[gap:] - values[:-gap]).mean() for gap in (near, 8 * near))
+    return float(fine / (coarse + 1e-6))
