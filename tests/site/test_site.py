@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 from fedward.config.presets import load_study
 from fedward.images import ImageSet
-from fedward.intake.check import check_site
+from fedward.intake.check import check_site, init_site
 from fedward.intake.site_data import SiteData, open_site_data
 from fedward.protocol.faults import Fault, Reason
 from fedward.protocol.messages import Check, Generate, Store, Train, TrainGenerator, failure
@@ -92,7 +92,9 @@ def test_an_image_with_a_burned_in_name_never_reaches_a_generator(exports, tmp_p
         ImageDraw.Draw(image).rectangle((0, 0, 160, 16), fill=0)
         ImageDraw.Draw(image).text((2, 2), "PLANTED NAME 1961-03-04", fill=255)
         image.save(path)
-    data = open_site_data(make_site(tmp_path / "site", export), classes=study.classes, split=study.split)
+    init_site(tmp_path / "site", export, classes=study.classes, crop="none")  # a crop would remove the banner
+    check_site(tmp_path / "site")
+    data = open_site_data(tmp_path / "site", classes=study.classes, split=study.split)
 
     def with_banner(images):
         return int((images.images[:, 0].max(axis=1) < 60).sum())

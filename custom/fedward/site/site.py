@@ -12,7 +12,7 @@ from fedward.config.site_settings import SITE_FILE, SiteConfig, load_site_config
 from fedward.config.study import StudyConfig
 from fedward.errors import InputError
 from fedward.intake.cohort.splits import SPLITS
-from fedward.intake.site_data import SiteData, check_stamp, open_site_data
+from fedward.intake.site_data import SiteData, check_stamp, open_study_data
 from fedward.intake.withdrawal import remove_derived_images
 from fedward.protocol.faults import Fault, SiteFault
 from fedward.protocol.messages import Check, Request, Status, Train, read_request
@@ -46,7 +46,7 @@ class Site:
             return ledger.record_failure(self.folder, self._explain_locally(error), study=request.study.name)
 
     def open_data(self, study: StudyConfig) -> SiteData:
-        return open_site_data(self.folder, classes=study.classes, split=study.split)
+        return open_study_data(self.folder, study)
 
     def _answer(self, request: Request, handler: Handler, site: SiteStudy) -> bytes:
         if site.config.privacy and handler.answer is not Status:
