@@ -1,9 +1,12 @@
 """Measures intake on public data: duplicates found, time, memory, and growth with ten times the images.
 
     python benchmarks/intake.py DATA [--tenfold]
+    python benchmarks/intake.py DATA --pacs FOLDER [--files 50000]
 
 DATA holds ultrasound/busi, ultrasound/uclm and xray/kermany. Every check runs as the `fedward` command, and
 its memory is the peak of the summed resident sizes of its processes. --tenfold needs 5 GB of scratch space.
+--pacs measures a PACS dump with a pathology list alone. It writes the dump to FOLDER unless it is there already:
+640 x 480 screens without a scan region, 0.3 MB each, whose scans are patched together from the ultrasound sets.
 """
 
 import argparse
@@ -15,12 +18,16 @@ import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from functools import partial
+from datetime import datetime
+from functools import cache, partial
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
+import openpyxl
 import psutil
-from PIL import Image, ImageOps
+import pydicom
+from PIL import Image, ImageDraw, ImageOps
 
 FEDWARD = Path(sys.executable).with_name("fedward")
 
@@ -111,16 +118,89 @@ def tenfold(source: Path, target: Path) -> Path:
     return target
 
 
+@cache
+def scans(data: Path) -> list[np.ndarray]:
+    paths = sorted([*data.glob("ultrasound/uclm/images/*"), *data.glob("ultrasound/busi/*/*/*).png")])
+    return [np.asarray(Image.open(path).convert("L").resize((420, 340))) for path in paths]
+
+
+def write_exam(data: Path, export: Path, exam: int) -> None:
+    """Five screens. Each scan is eight strips of different real ones, so that none is another's copy."""
+    random, sources = np.random.default_rng(exam), scans(data)
+    header = pydicom.Dataset()
+    header.update(
+        {
+            "SOPClassUID": pydicom.uid.UltrasoundImageStorage,
+            "Modality": "US",
+            "PatientID": f"{exam // 2:08}",
+            "StudyDate": f"{2020 + exam % 2}0315",
+            "StudyInstanceUID": f"2.25.{exam + 1}",
+            "AccessionNumber": f"A{exam:08}",
+            "ManufacturerModelName": f"Model {exam % 3}",
+        }
+    )
+    folder = export / f"PA{exam // 2:06}/ST{exam % 2}/SE0"
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(5):
+        strips = [
+            np.roll(sources[random.integers(len(sources))], random.integers(420), axis=1)[rows]
+            for rows in np.array_split(np.arange(340), 8)
+        ]
+        screen = Image.new("L", (640, 480))
+        screen.paste(Image.fromarray(np.vstack(strips)), (110, 80))
+        ImageDraw.Draw(screen).text(
+            (10, 10), f"TEST PATIENT {exam // 2}  TEST HOSPITAL  L12  Breast  MI 1.2", 255
+        )
+        header.set_pixel_data(np.asarray(screen), "MONOCHROME2", 8)
+        header.ImageLaterality = "LR"[number % 2]
+        header.save_as(folder / f"IM{number}", enforce_file_format=True)
+
+
+def write_pacs(data: Path, export: Path, files: int) -> None:
+    """The list has two rows for each file, by patient, side and date. Four in five are other patients'."""
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(partial(write_exam, data, export), range(files // 5), chunksize=64))
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    sheet.append(["Patient ID", "Lab number", "Side", "Biopsy date", "Age", "Pathology"])
+    for row in range(2 * files):
+        exam, label = row // 2, "malignant" if row % 7 < 3 else "benign"
+        day = datetime(2020 + exam % 2, 3, 16 + row % 11)
+        sheet.append(
+            [f"{exam // 2:08}", f"S{row:07}", ("Left", "Right")[row % 2], day, 30 + exam % 50, label]
+        )
+    book.save(export / "pathology.xlsx")
+
+
+def pacs(data: Path, export: Path, files: int, site: Path) -> None:
+    if not (export / "pathology.xlsx").exists():
+        write_pacs(data, export, files)
+    first, memory = timed("init", site, "--from", export, "--classes", "benign,malignant")
+    second, _ = timed("check", site)
+    rows = read_rows(site / "cohort.csv")
+    print(
+        f"PACS: {len(rows):,} files in {first:.1f} s and {memory:.0f} MB; second check {second:.1f} s; "
+        f"{sum(row['split'] == 'excluded' for row in rows)} images excluded"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("--tenfold", action="store_true", help="also check ten times the Kermany images")
+    parser.add_argument(
+        "--pacs", type=Path, metavar="FOLDER", help="measure only a PACS dump, kept in FOLDER"
+    )
+    parser.add_argument("--files", type=int, default=50_000, help="the size of a new dump")
     options = parser.parse_args()
     kermany = options.data / "xray/kermany"
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
+        if options.pacs:
+            pacs(options.data, options.pacs, options.files, scratch / "pacs")
+            return
         busi(options.data / "ultrasound/busi", scratch / "busi")
         uclm(options.data / "ultrasound/uclm", scratch / "uclm")
         once = chest_films("Kermany", kermany, scratch / "kermany")

@@ -1,14 +1,17 @@
+import io
 import logging
 from pathlib import Path
 
 import numpy as np
 import pydicom
 import pytest
+from PIL import Image
 from pydicom.encaps import encapsulate, get_frame
 from pydicom.pixels import convert_color_space
 
 from fedward.errors import InputError
 from fedward.intake.images.reader import looks_like_image, read_image, read_picture
+from fedward.intake.images.scan import Reading
 from support.exports import item, region, save_dicom, speckle
 
 RAMP = np.array([[0, 100], [200, 255]], np.uint8)
@@ -53,11 +56,10 @@ def test_a_stray_pixel_does_not_darken_a_picture_without_a_window(read, stray):
 
 @pytest.mark.parametrize(("padding", "kind"), [(4095, np.uint16), (-2000, np.int16)])
 @pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
-def test_padding_is_black_and_leaves_the_rest_as_it_is(read, padding, kind, photometric):
+def test_padding_is_black_and_leaves_the_rest_as_it_is(read, tmp_path, padding, kind, photometric):
     stored = speckle(0).astype(kind) * 4 + 1
-    padded = np.array(
-        read(np.pad(stored, 20, constant_values=padding), photometric, PixelPaddingValue=padding)
-    )
+    framed = np.pad(stored, 20, constant_values=padding)
+    padded = read_picture(save_dicom(tmp_path / "a", framed, photometric, PixelPaddingValue=padding)).frame
     assert padded[20:-20, 20:-20].tolist() == read(stored, photometric) and not padded[:20].any()
 
 
@@ -169,3 +171,28 @@ def test_the_burned_in_name_is_cropped_away(shared_data):
 def test_public_monochrome1_shows_bone_bright_and_air_dark(shared_data):
     chest = read_image(shared_data / "dicom/xray/dx_image.dcm")
     assert chest[:4, 170:].mean() < 40 < 100 < chest[50:60, 20:60].mean()
+
+
+@pytest.mark.parametrize("centre", [3000, 11_700])
+def test_a_window_that_misses_the_pixels_is_not_used_except_by_the_first_reader(tmp_path, centre):
+    path = save_dicom(
+        tmp_path / "a", speckle(0).astype(np.uint16) * 16 + 12_000, WindowCenter=centre, WindowWidth=2400
+    )
+    assert (
+        np.corrcoef(read_image(path).ravel(), speckle(0).ravel())[0, 1] > 0.999
+        and np.ptp(read_image(path)) == 255
+    )
+    assert read_image(path, Reading(version=1)).mean() > 250
+
+
+@pytest.mark.parametrize("is_rgb", [False, True])
+def test_a_jpeg_stream_that_is_called_rgb_is_read_as_what_it_is(tmp_path, is_rgb):
+    colour, stream = np.dstack([speckle(0)] * 3), io.BytesIO()
+    Image.fromarray(colour).save(stream, "JPEG", quality=95, subsampling=0 if is_rgb else 1, keep_rgb=is_rgb)
+    jpeg = stream.getvalue()
+    jpeg = jpeg if is_rgb else jpeg[:2] + jpeg[4 + int.from_bytes(jpeg[4:6]) :]  # without the JFIF segment
+    dataset = pydicom.dcmread(save_dicom(tmp_path / "a", colour, "RGB"))
+    dataset.file_meta.TransferSyntaxUID, dataset.PixelData = pydicom.uid.JPEGBaseline8Bit, encapsulate([jpeg])
+    dataset["PixelData"].is_undefined_length = True
+    dataset.save_as(tmp_path / "a")
+    assert np.abs(read_image(tmp_path / "a").astype(int) - speckle(0)).mean() < 2

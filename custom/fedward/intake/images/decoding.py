@@ -21,7 +21,7 @@ from fedward.intake.images.outlines import Outline, read_mask
 from fedward.intake.images.pixels import Box, Grey, crop, plane_digest
 from fedward.intake.images.reader import CACHE_SIZE, UnreadableImage, network_input, read_scan
 from fedward.intake.images.scan import BY_PIXELS, Reading, Scan, cut_scan
-from fedward.runtime import end_with_parent
+from fedward.runtime import end_with_parent, keep_freed_memory
 
 _BATCH = 32
 _CRASHED = "it is damaged, and crashed the decoder"
@@ -195,3 +195,4 @@ def _follow_parent(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end with it: a worker would wait for ever on a killed one's pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     end_with_parent(parent)
+    keep_freed_memory()

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import combinations
 from typing import Any
 
 from pydicom import Dataset, uid
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 
 from fedward.intake.images.header import SEGMENTATION, Header
 from fedward.intake.images.pixels import Box
@@ -39,6 +41,7 @@ _NO_SCAN_CLASSES = {
     "Directory": "a disc's index",
     "For Processing": "a raw image FOR PROCESSING",
 }
+_tag = cache(Tag)  # a keyword is slow to look up
 _YEARS = {"Y": 1, "M": 12, "W": 52, "D": 365}
 
 
@@ -46,15 +49,14 @@ def read_header(data: Dataset, fields: Sequence[str]) -> Header:
     kind = uid.UID(_text(data, "SOPClassUID")).name
     boxes = scan_boxes(data)
     spacing, not_a_scan = _spacing(data, boxes), _not_a_scan(data, kind)
+    accession = _text(data, "AccessionNumber")
     tall, wide = spacing or _pair(data, "PixelAspectRatio") or (1, 1)
     tissue = [box for box, region in boxes if region.get("RegionDataType") != _REGION_FLOW]
     return Header(
         modality=_text(data, "Modality").upper(),
         patient=patient_id(_text(data, "PatientID")),
         issuer=patient_id(_text(data, "IssuerOfPatientID")),
-        accession=patient_id(_text(data, "AccessionNumber"))
-        if _text(data, "AccessionNumber").strip("0")
-        else "",
+        accession=patient_id(accession) if accession.strip("0") else "",
         study=_text(data, "StudyInstanceUID"),
         series=_text(data, "SeriesInstanceUID"),
         instance=_text(data, "SOPInstanceUID"),
@@ -89,9 +91,10 @@ def scan_boxes(data: Dataset) -> list[tuple[Box, Dataset]]:
 
 def _text(data: Dataset, keyword: str) -> str:
     """A value that is malformed is as good as none: the picture may be sound."""
-    value: Any = None
-    with suppress(Exception):  # pydicom raises every kind of error as it converts a value
-        value = data.get(keyword)
+    try:
+        value = data[tag].value if (tag := _tag(keyword)) in data else None
+    except Exception:  # pydicom raises every kind of error as it converts a value
+        value = None
     if value is None:
         return ""
     return strip_invisible("\\".join(map(str, value)) if isinstance(value, MultiValue) else str(value))

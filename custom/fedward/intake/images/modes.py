@@ -10,7 +10,7 @@ from fedward.intake.images.screens import is_speckled
 _LONGEST_SIDE = 400  # a larger picture is sampled
 _CHROMA = 50  # levels between a vivid pixel's strongest and weakest channel
 _FLOW_SHARE = 0.0005  # of the picture, after thin lines are taken away
-_SEAM_STEP, _SEAM_ACROSS = 2.0, 1.4
+_SEAM_STEP, _SEAM_ACROSS = 2.0, 1.3
 
 
 def _vivid(colour: NDArray[np.uint8]) -> NDArray[np.bool_]:
@@ -48,9 +48,9 @@ def is_dual(scan: Grey) -> bool:
     spread = highest - lowest
     if min(np.median(spread[: centre.start]), np.median(spread[centre.stop :])) < 30:
         return False
-    if spread[centre].min() <= 6:
+    if ((spread[centre] <= 6) & (highest[centre] < 100)).any():  # a gap, and no caliper's line
         return True
-    step, across = (np.abs(band[:, gap:] - band[:, :-gap]).clip(max=40) for gap in (1, 5))
+    step, across = (np.abs(band[:, gap:] - band[:, :-gap]).clip(max=40) for gap in (1, 3))
     steps, acrosses = step.mean(axis=0), across.mean(axis=0)
     at = centre.start + int(steps[centre].argmax())
     return bool(
@@ -58,7 +58,7 @@ def is_dual(scan: Grey) -> bool:
         steps[at] > _SEAM_STEP * max(np.median(steps), (steps[at - 3] + steps[at + 3]) / 2)
         and np.median(step[:, at]) >= 6
         # A caliper's line makes such a step too, but the same tissue goes on beyond it.
-        and acrosses[at - 3 : at].min() > _SEAM_ACROSS * np.median(acrosses)
+        and acrosses[at - 2 : at + 1].min() > _SEAM_ACROSS * np.median(acrosses)
         # So does the edge of a spine, in a chest film.
         and is_speckled(scan)
     )

@@ -57,6 +57,8 @@ def check_size(width: int, height: int) -> None:
 def resize(image: Grey, width: int, height: int) -> Grey:
     """One side at a time, in a fixed order. Each pass rounds, and Pillow's own order depends on its release."""
     rows, columns = image.shape
+    if (rows, columns) == (height, width):
+        return image
     halfway = (columns, height) if rows - height > max(2 * (columns - width), 0) else (width, rows)
     bilinear = Image.Resampling.BILINEAR
     return np.asarray(Image.fromarray(image).resize(halfway, bilinear).resize((width, height), bilinear))

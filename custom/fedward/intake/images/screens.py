@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from fedward.intake.images.pixels import Box, Grey
+from fedward.intake.images.pixels import Box, Grey, crop
 
 Flags = NDArray[np.bool_]
 
@@ -26,6 +26,7 @@ _MARGIN = 0.03  # of the frame's side
 _LETTERS_BESIDE_ULTRASOUND, _LETTERS_BESIDE_FILM = 60, 500
 # By `_graininess`. Nine in ten ultrasound scans are above the first, and hardly a chest film is above the second.
 _SPECKLE, _SURELY_SPECKLE = 0.42, 0.48
+_LAYERED = 1.4  # by `_layering`, which is about 1.8 for ultrasound and 0.7 for a chest film
 _DARK = 60  # a chest film's median grey is higher
 
 
@@ -70,13 +71,20 @@ class Screen:
         """Of each block's pixels."""
         side = self._block
         rows, columns = flags.shape[0] // side, flags.shape[1] // side
-        bands = flags[: rows * side, : columns * side].reshape(rows, side, -1).sum(axis=1, dtype=np.uint8)
-        return bands.reshape(rows, columns, side).sum(axis=2) / side**2
+        bands = flags[: rows * side, : columns * side].view(np.uint8).reshape(rows, side, -1)
+        return np.einsum("rcs->rc", bands.sum(axis=1, dtype=np.uint8).reshape(rows, columns, side)) / side**2
+
+    @cached_property
+    def _steps(self) -> NDArray[np.int16]:
+        """From the pixel to the left."""
+        steps = np.zeros(self._small.shape, np.int16)
+        np.subtract(self._small[:, 1:], self._small[:, :-1], out=steps[:, 1:], dtype=np.int16)
+        return steps
 
     @cached_property
     def _changes(self) -> tuple[Flags, Flags]:
         """Whether each pixel differs from the one to its left, and from the one above."""
-        return self._small != np.roll(self._small, 1, axis=1), self._small != np.roll(self._small, 1, axis=0)
+        return self._steps != 0, self._small != np.roll(self._small, 1, axis=0)
 
     @cached_property
     def _ground_levels(self) -> list[int]:
@@ -99,16 +107,14 @@ class Screen:
     @cached_property
     def _letters(self) -> Flags:
         """Strokes: a sharp step along a row, and a step back within a few pixels. A scan's edge has only one."""
-        values = self._small.astype(np.int16)
-        steps = values - np.roll(values, 1, axis=1)
-        steps[:, 0] = 0
-        return _widened(steps > _STEP) & _widened(steps < -_STEP)
+        return _widened(self._steps > _STEP) & _widened(self._steps < -_STEP)
 
     @cached_property
     def _crossings(self) -> Flags:
         """One pixel wherever a row crosses a stroke."""
-        rises = np.diff(self._small.astype(np.int16), axis=1, prepend=self._small[:, :1]) > _STEP
-        return rises & ~np.roll(rises, 1, axis=1) & self._letters
+        rises = self._steps > _STEP
+        rises[:, 1:] &= ~rises[:, :-1]
+        return rises & self._letters
 
     @cached_property
     def _tissue(self) -> Flags:
@@ -138,9 +144,9 @@ class Screen:
             in_rows, in_columns = in_rows & ~self._ground, in_columns & ~self._ground
         left, top, right, bottom = box
         for _ in range(2):
-            rows = _is_scan(in_rows[:, left:right], letters[:, left:right])
+            rows = _is_scan(in_rows[:, left:right], letters[:, left:right], axis=1)
             top, bottom = top - _run(rows[:top][::-1]), bottom + _run(rows[bottom:])
-            columns = _is_scan(in_columns[top:bottom].T, letters[top:bottom].T)
+            columns = _is_scan(in_columns[top:bottom], letters[top:bottom], axis=0)
             left, right = left - _run(columns[:left][::-1]), right + _run(columns[right:])
         return left, top, right, bottom
 
@@ -148,8 +154,11 @@ class Screen:
         """A banner that touches the scan may have passed for its top. Its rows are lettered, and flat between."""
         left, top, right, bottom = box
         rows = self._small[top : min(reach, (top + bottom) // 2), left:right].astype(np.int16)
+        lettered = np.count_nonzero(self._crossings[top : top + len(rows), left:right], axis=1) >= 6
+        if lettered.sum() < 3:
+            return box
         flat = (np.abs(rows - np.median(rows, axis=1, keepdims=True)) <= 2 * _TOLERANCE).mean(axis=1)
-        lettered = (self._crossings[top : top + len(rows), left:right].sum(axis=1) >= 6) & (flat > 0.35)
+        lettered &= flat > 0.35
         if lettered.sum() >= 3:
             below = int(np.flatnonzero(lettered)[-1]) + 1
             top += below + _run(flat[below:] > 0.8)
@@ -163,20 +172,23 @@ class Screen:
     def _is_framed(self, box: Box) -> bool:
         left, top, right, bottom = box
         height, width = self._small.shape
-        outside = np.ones((height, width), np.bool_)
-        outside[top:bottom, left:right] = False
-        is_flat = self._ground | (np.abs(np.diff(self._small.astype(np.int16), axis=1, prepend=0)) <= 1)
-        if top < _MARGIN * height or is_flat[outside].mean() < 0.55:
+        around = height * width - (bottom - top) * (right - left)
+
+        def outside(flags: Flags) -> int:
+            return np.count_nonzero(flags) - np.count_nonzero(crop(flags, box))
+
+        if top < _MARGIN * height or outside(self._ground | (np.abs(self._steps) <= 1)) < 0.55 * around:
             return False
-        scan = self._small[top:bottom, left:right]
-        graininess = _graininess(scan)
-        is_ultrasound = graininess > _SPECKLE or np.median(scan) < _DARK
-        needed = _LETTERS_BESIDE_ULTRASOUND if is_ultrasound else _LETTERS_BESIDE_FILM
-        if np.count_nonzero(self._crossings & outside) > needed:
+        scan, crossings = crop(self._small, box), outside(self._crossings)
+        if crossings > _LETTERS_BESIDE_FILM:
             return True
+        graininess, is_layered = _graininess(scan), _layering(scan) > _LAYERED
+        if crossings > _LETTERS_BESIDE_ULTRASOUND:
+            return is_layered or graininess > _SPECKLE or bool((scan < _DARK).mean() > 0.5)
         # A screen whose text was blanked out.
         margins = min(left / width, 1 - right / width, 1 - bottom / height)
-        return graininess > _SURELY_SPECKLE and margins > _MARGIN and bool(outside.mean() > 0.4)
+        is_inset = margins > _MARGIN and around > 0.4 * height * width
+        return is_inset and (is_layered or graininess > _SURELY_SPECKLE)
 
     def _in_frame(self, box: Box) -> Box:
         """From sampled pixels to the frame's own."""
@@ -186,14 +198,20 @@ class Screen:
 
 def _widened(flags: Flags) -> Flags:
     """By three pixels to either side."""
-    near = flags | np.roll(flags, 1, axis=1) | np.roll(flags, -1, axis=1)
-    return near | np.roll(near, 2, axis=1) | np.roll(near, -2, axis=1)
+    near = (
+        flags.ravel().copy()
+    )  # a row's end touches the next row's start, which costs less than keeping them apart
+    for shift in (1, 2):
+        before = near.copy()
+        near[shift:] |= before[:-shift]
+        near[:-shift] |= before[shift:]
+    return near.reshape(flags.shape)
 
 
-def _is_scan(echoes: Flags, letters: Flags) -> Flags:
-    """For each line of pixels."""
-    share = echoes.mean(axis=1)
-    return (share > 0.04) & (share > letters.mean(axis=1) / 2)
+def _is_scan(echoes: Flags, letters: Flags, *, axis: int) -> Flags:
+    """For each line of pixels that runs along this axis."""
+    count, lettered = (it.view(np.uint8).sum(axis=axis, dtype=np.uint16) for it in (echoes, letters))
+    return (count > 0.04 * echoes.shape[axis]) & (count > lettered / 2)
 
 
 def _run(flags: Flags) -> int:
@@ -205,9 +223,15 @@ def is_speckled(scan: Grey) -> bool:
     return _graininess(scan) > _SPECKLE
 
 
+def _layering(scan: Grey) -> float:
+    """The change down the picture, against that across it."""
+    down, across = scan[:, ::4].astype(np.int16), scan[::4].astype(np.int16)
+    return float(np.abs(down[3:] - down[:-3]).mean() / (np.abs(across[:, 3:] - across[:, :-3]).mean() + 1e-6))
+
+
 def _graininess(scan: Grey) -> float:
     """The change over an eightieth of the height, against that over a tenth. Speckle raises it."""
-    values = scan[:, ::2].astype(np.int16)
+    values = scan[:, :: max(1, scan.shape[1] // 100)].astype(np.int16)
     near = max(1, round(len(values) / 80))
     if len(values) <= 8 * near:
         return 0

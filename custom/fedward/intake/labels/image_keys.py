@@ -105,15 +105,23 @@ class ImageKeys:
     def _folder_counts(self) -> Counter[str]:
         return Counter(key for keys in self._folder_keys.values() for key in set(keys))
 
+    @cached_property
+    def _stated_keys(self) -> dict[Role, set[str]]:
+        return {role: set(ids.values()) for role, ids in self._ids.items()}
+
+    def knows(self, cell: str) -> bool:
+        """Whether a cell is some image's exam or patient."""
+        return any(cell_key(cell) in keys for keys in self._stated_keys.values())
+
     def hits(self, role: Role, keys: Collection[str]) -> tuple[int, int]:
         """How many of these keys are stated ids, and how many name folders."""
-        stated, folders = _respelled(self._ids[role].values(), keys), _respelled(self._folder_counts, keys)
+        stated, folders = _respelled(self._stated_keys[role], keys), _respelled(self._folder_counts, keys)
         return len(stated), len(folders)
 
     def match(self, role: Role, keys: Collection[str], *, repeats: bool = False) -> KeyMatch:
         """`repeats` allows an exam's folder name to recur, because the patient will tell the folders apart."""
         ids = self._ids[role]
-        stated = _respelled(ids.values(), keys)
+        stated = _respelled(self._stated_keys[role], keys)
         found: dict[str, str] = {}
         spellings: dict[str, str] = {}
         for path in self.headers if stated else ():
@@ -159,8 +167,12 @@ def _respelled(ids: Iterable[str], keys: Collection[str]) -> dict[str, str]:
     """
     ids = set(ids)
     found = {it: it for it in ids if it in keys}
-    padded = [it for it in ids if it[:1] == "0" and is_number(it) and it.lstrip("0") in keys]
+    padded = [it for it in ids if it[:1] == "0" and is_number(it) and _unpadded(it) in keys]
     if padded and not any(len(key) > 1 and key[0] == "0" and is_number(key) for key in keys):
-        rivals = Counter(it.lstrip("0") for it in [*padded, *found])
-        found |= {it: it.lstrip("0") for it in padded if rivals[it.lstrip("0")] == 1}
+        rivals = Counter(_unpadded(it) for it in [*padded, *found])
+        found |= {it: _unpadded(it) for it in padded if rivals[_unpadded(it)] == 1}
     return found
+
+
+def _unpadded(number: str) -> str:
+    return number.lstrip("0") or "0"

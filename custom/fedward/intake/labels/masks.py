@@ -59,13 +59,17 @@ def image_finder(paths: Iterable[str]) -> Callable[[str], str | None]:
     """For files that can only be outlines: from such a path, less its extension, to its image."""
     paths = list(paths)
     images = _by_place(paths)
-    folders = _by_other_words({folder_of(path) for path in paths})
+    holding = {folder_of(path) for path in paths}
+    folders = _by_other_words(holding)
 
     def find(outline: str) -> str | None:
         name, folder = normalise_word(stem(name_of(outline))), folder_of(outline)
         names = [name, *(rest for it in (_SUFFIX, _PREFIX, _WEAK_SUFFIX) for rest in _rest(it, name))]
         twin = folders.get(_other_words(folder), []) if _names_outlines(folder) else []
-        return _nearest(outline, names, images, {folder: twin[0]} if len(twin) == 1 else {})
+        found = _nearest(outline, names, images, {folder: twin[0]} if len(twin) == 1 else {})
+        # In a folder that holds only outlines, a name that one image has is enough.
+        elsewhere = [] if found or folder in holding else images.get(f"*/{name}", [])
+        return elsewhere[0] if len(elsewhere) == 1 else found
 
     return find
 
@@ -93,7 +97,11 @@ def _by_other_words(folders: Iterable[str]) -> dict[tuple[str, ...], list[str]]:
     found = defaultdict(list)
     for folder in folders:
         found[_other_words(folder)].append(folder)
-    return found
+    # Of 'test' and 'test/images', the second is meant.
+    return {
+        words: [it for it in alike if len(_WORD.findall(it)) > len(words)] or alike
+        for words, alike in found.items()
+    }
 
 
 def _twin_folders(folders: Collection[str]) -> dict[str, str]:

@@ -127,7 +127,10 @@ class Table:
             return sum(key in named or any(it.fullmatch(key) for it in patterns) for key in keys)
 
         def is_data(row: Row) -> bool:
-            names_file = any(not is_number(cell) and self.files.find(cell) for cell in row.cells)
+            names_file = any(
+                not is_number(cell) and (self.files.find(cell) or self.images.knows(cell))
+                for cell in row.cells
+            )
             has_class = any(config.class_of(cell) and not is_number(cell) for cell in row.cells)
             return (names_file or (has_class and any(map(is_number, row.cells)))) and not known_names(row)
 
