@@ -19,6 +19,14 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_phantom_cache(tmp_path_factory):
+    """The tests neither read nor fill the user's cache of phantoms. Downloaded weights stay where they are."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEDWARD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="Run only the tier that takes under three minutes.")
 

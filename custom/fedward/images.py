@@ -38,8 +38,10 @@ class ImageSet:
 
     @staticmethod
     def synthetic(arrays: Mapping[str, NDArray[Any]]) -> "ImageSet":
-        """From a pool's `images` and `labels`."""
-        return ImageSet(arrays["images"], arrays["labels"], np.arange(len(arrays["labels"])))
+        """From a pool's `images` and `labels`, and its `masks` if it has any."""
+        count, masks = len(arrays["labels"]), arrays.get("masks")
+        has_mask = None if masks is None else np.ones(count, np.bool_)
+        return ImageSet(arrays["images"], arrays["labels"], np.arange(count), masks, has_mask)
 
     @staticmethod
     def unlabelled(images: NDArray[np.uint8]) -> "ImageSet":

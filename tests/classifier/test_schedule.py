@@ -23,7 +23,10 @@ def test_the_cosine_schedule_warms_up_then_falls_to_zero(position, factor):
 
 
 def test_a_quarter_share_adds_one_pool_image_to_every_three():
-    assert mixed_in(load_study("breast-ultrasound", ["synthetic.site_share=0.25"]), 30) == 10
+    assert (
+        mixed_in(load_study("breast-ultrasound", ["synthetic.source=sites", "synthetic.site_share=0.25"]), 30)
+        == 10
+    )
 
 
 @given(st.integers(2, 5000), st.integers(2, 200))

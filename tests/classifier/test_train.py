@@ -17,14 +17,13 @@ from fedward.images import ImageSet
 from fedward.metrics.summaries import Decision
 from fedward.storage.array_cache import ArrayCache
 from fedward.storage.packing import digest
-from fedward.synthetic.phantoms import SCANNERS, draw_phantom
+from support.phantoms import drawn
 from support.studies import tiny_study
 
 
 def phantoms(count):
-    random = np.random.default_rng(0)
-    drawn = np.array([draw_phantom(random, SCANNERS[0], malignant=bool(i % 2)) for i in range(count)])
-    return ImageSet(drawn[:, 0], np.arange(count) % 2, np.arange(count), drawn[:, 1], np.ones(count, bool))
+    images, masks = drawn(count)
+    return ImageSet(images, np.arange(count) % 2, np.arange(count), masks, np.ones(count, bool))
 
 
 def trained(study, images, *, mu=0.0, rate=1e-3):

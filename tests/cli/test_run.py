@@ -3,7 +3,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from fedward.synthetic.phantoms import write_phantom_hospital
+from fedward.synthetic.phantom.exports import write_phantom_hospital
 from support.studies import outcome_of, results_of, rows_of, set_options, site_options, weights_digest
 
 

@@ -28,7 +28,11 @@ def test_a_file_extends_a_preset_and_set_overrides_both(tmp_path):
     [
         ("roundz=3", "roundz: unknown key. Did you mean 'rounds'"),
         ("synthetic.generator.epoch=3", "Did you mean 'epochs'"),
-        ("rounds=0", "rounds: Input should be greater than 0"),
+        ("rounds=-1", "rounds: Input should be greater than or equal to 0"),
+        ("classes=normal,pneumonia", "phantoms show benign and malignant breast masses"),
+        ("privacy.epsilon=3", "Use the preset breast-ultrasound-private"),
+        ("synthetic.site_share=0.3", "phantoms would do harm there"),
+        ("network.head=probe", "network.head=probe needs"),
         ("rounds", "Write KEY=VALUE"),
         ("synthetic.source=folder", "synthetic.folder=DIR"),
         ("network.backbone=hf-hub:someone/model", "network.backbone"),
@@ -54,6 +58,7 @@ def test_a_name_stays_as_it_was_typed(name, tmp_path):
         f"name={name}",
         f"evaluation.only={name}",
         f"classes={name},b",
+        "synthetic.source=none",
         f"label_fraction={{{name}: 0.5}}",
     ]
     study = load_study("breast-ultrasound", changes)

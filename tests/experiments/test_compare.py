@@ -12,7 +12,7 @@ from fedward.server.workflow import run_study
 from fedward.site import ledger, training_record
 from fedward.storage.comparison_plan import ARM_TITLES
 from fedward.storage.packing import Stored, load
-from fedward.synthetic.phantoms import write_phantom_hospital
+from fedward.synthetic.phantom.exports import write_phantom_hospital
 from support.studies import (
     SITES,
     change_site,

@@ -6,10 +6,10 @@ from fedward.config.harmonisation import HarmonisationConfig
 from fedward.harmonisation.cyclegan import fit_translator
 from fedward.harmonisation.translators import translate
 from fedward.images import ImageSet
-from fedward.synthetic.phantoms import SCANNERS, draw_phantom
+from support.phantoms import drawn
 
 RANDOM = np.random.default_rng(0)
-IMAGES = np.array([draw_phantom(RANDOM, SCANNERS[0], malignant=bool(i % 2))[0][::2, ::2] for i in range(130)])
+IMAGES = drawn(130, size=80)[0]
 
 
 def labelled(images, labels=None):

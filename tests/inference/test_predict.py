@@ -9,7 +9,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 from fedward.inference import load_model
 from fedward.metrics.feature_distances import distances_from, is_unfamiliar, reference_images
 from fedward.metrics.summaries import FeatureStats
-from fedward.synthetic.phantoms import write_phantom_hospital
+from fedward.synthetic.phantom.exports import write_phantom_hospital
 from support.studies import make_site, results_of, rows_of
 
 

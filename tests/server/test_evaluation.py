@@ -1,7 +1,7 @@
 import shutil
 
 from fedward.storage.model_folder import open_study
-from fedward.synthetic.phantoms import write_phantom_hospital
+from fedward.synthetic.phantom.exports import write_phantom_hospital
 from support.federations import Tapped, run
 from support.studies import change_site, make_site, results_of, tiny_study, weights_digest
 

@@ -10,21 +10,23 @@ from fedward.config.presets import load_study
 from fedward.config.site_policy import ReleasePolicy
 from fedward.intake.check import check_site, init_site
 from fedward.storage.packing import digest
-from fedward.synthetic.phantoms import write_phantom_hospital
+from fedward.synthetic.phantom.exports import write_phantom_hospital
 
 SITES = ("site-1", "site-2", "site-3")
-# The whole default recipe, with a network and generators that train in moments and need no download.
+# A study with a generator at each site, with a network and generators that train in moments and need no download.
 TINY = (
     "rounds=3",
     "network.backbone=test_resnet",
     "network.pretrained=false",
     "network.image_size=64",
+    "network.head=margin",
     "network.train_blocks=3",
     "training.epochs=1",
     "training.choose_from_last=1",
     "training.batch_size=8",
     "training.learning_rate=0.001",
     "training.head_rate_factor=5",
+    "synthetic.source=sites",
     "synthetic.per_class=12",
     "synthetic.amount=fixed",
     "synthetic.step_images=16",
@@ -40,6 +42,14 @@ TINY = (
     "synthetic.screen.max_distance=1000",
     "harmonisation.translator.max_steps=2",
 )
+# The same with the default's phantoms, and the private recipe.
+PHANTOMS = (
+    "synthetic.source=phantom",
+    "network.head=mass",
+    "synthetic.phantom.count=32",
+    "synthetic.phantom.steps=3",
+)
+PRIVATE = (*PHANTOMS, "network.head=probe", "network.train_blocks=0", "privacy.epsilon=8")
 
 
 def tiny_study(*changes):

@@ -7,15 +7,15 @@ from PIL import Image
 
 from fedward.intake.images.reader import network_input
 from fedward.synthetic.copies import CopyTest
-from fedward.synthetic.phantoms import SCANNERS, draw_phantom
 from support.environments import ROOT
+from support.phantoms import drawn
 from support.studies import rows_of
 
 sys.path.append(str(ROOT / "benchmarks"))
 from alterations import KNOWN, OTHERS
 
 RANDOM = np.random.default_rng(0)
-IMAGES = np.array([draw_phantom(RANDOM, SCANNERS[0], malignant=bool(i % 2))[0] for i in range(120)])
+IMAGES = drawn(120)[0]
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,8 @@ from fedward.classifier.schedule import site_rates
 from fedward.config.site_policy import Budget, Spend
 from fedward.config.study import StudyConfig
 
+# Of a probe's budget, for its first round, which finds the mean of the real images.
+CENTRING_SHARE = 0.15
 _ORDERS = [1 + tenths / 10 for tenths in range(2, 100, 2)] + [*range(11, 64), 96, 128, 256, 512]
 
 
@@ -31,6 +33,12 @@ def round_spend(study: StudyConfig, allowance: Budget, image_count: int) -> Spen
     steps = len(site_rates(study, 0, image_count))
     rate = study.training.epochs / steps
     return Spend(noise=_noise(allowance, rate, steps * study.rounds), rate=rate, steps=steps)
+
+
+def probe_spend(study: StudyConfig, allowance: Budget, round_index: int) -> Spend:
+    """One noisy sum over all patients. Gaussian noises compose by their precisions, so the rounds share one out."""
+    share = (1 - CENTRING_SHARE) / max(study.rounds - 1, 1) if round_index else CENTRING_SHARE
+    return Spend(noise=_noise(allowance, 1.0, 1) / share**0.5, rate=1.0, steps=1)
 
 
 @cache

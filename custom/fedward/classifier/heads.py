@@ -59,20 +59,78 @@ class MarginHead(nn.Module):
         nn.init.zeros_(self.classify.weight)
 
     def forward(self, features: Tensor, outlined: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        seen, scores = self.vectors(features, outlined)
+        return self.classify(self.GAIN * self.dropout(seen)), scores
+
+    def vectors(self, features: Tensor, outlined: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The summary, the lesion and the ring side by side (B, 3C), and the patch logits."""
         features = functional.layer_norm(features, features.shape[-1:])
         side = math.isqrt(features.shape[1] - 1)
         grid = functional.gelu(self.narrow(features)[:, 1:]).unflatten(1, (side, side)).permute(0, 3, 1, 2)
-        for layer in self.context:
-            grid = grid + functional.gelu(layer(grid))
-        scores = self.score(grid.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)  # (B, 1, side, side)
+        scores = self.score(self._in_context(grid).permute(0, 2, 3, 1)).permute(
+            0, 3, 1, 2
+        )  # (B, 1, side, side)
         lesion = scores.sigmoid()
         if outlined is not None:
             lesion = torch.where(outlined.view(-1, 1, 1, 1), lesion.detach(), lesion)
         ring = functional.max_pool2d(lesion, 3, stride=1, padding=1) * (1 - lesion)
         weights = torch.cat([lesion, ring], dim=1).flatten(2) + 1e-6  # (B, 2, P)
         pooled = (weights / weights.sum(dim=2, keepdim=True)) @ features[:, 1:]  # (B, 2, C)
-        seen = torch.cat([features[:, 0], pooled.flatten(1)], dim=1)
-        return self.classify(self.GAIN * self.dropout(seen)), scores.flatten(1)
+        return torch.cat([features[:, 0], pooled.flatten(1)], dim=1), scores.flatten(1)
+
+    def _in_context(self, grid: Tensor) -> Tensor:
+        for layer in self.context:
+            grid = grid + functional.gelu(layer(grid))
+        return grid
 
 
-HEADS = {"pooled": PooledHead, "lesion": LesionHead, "margin": MarginHead}
+class MassHead(MarginHead):
+    """A margin head whose finder is wider, and compares each patch with the best in the image.
+
+    A dark patch is the mass only if nothing in the image looks more like one. A finder that has learned on phantoms
+    needs that to pass over the shadows and fat lobules of real scans.
+    """
+
+    WIDTH = 64
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__(width, outputs)
+        self.rival = nn.Linear(self.WIDTH, self.WIDTH)
+
+    def _in_context(self, grid: Tensor) -> Tensor:
+        near, far = self.context
+        grid = grid + functional.gelu(near(grid))
+        grid = grid + self.rival(grid.amax(dim=(2, 3)))[:, :, None, None]
+        return grid + functional.gelu(far(grid))
+
+
+class ProbeHead(nn.Module):
+    """A fixed mass head's vector, projected on the phantoms' main components. Only the last layer trains."""
+
+    COMPONENTS = 128
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.finder = MassHead(width, outputs).requires_grad_(False)
+        self.origin = nn.Parameter(torch.zeros(3 * width), requires_grad=False)
+        # Its last column gives the phantom classifier's score.
+        self.projection = nn.Parameter(torch.zeros(3 * width, self.COMPONENTS + 1), requires_grad=False)
+        self.centre = nn.Parameter(torch.zeros(self.COMPONENTS + 1))  # the mean of the real images
+        self.classify = nn.Linear(self.COMPONENTS + 1, outputs)
+
+    def forward(self, features: Tensor, outlined: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        projected, scores = self.vectors(features)
+        return self.classify(projected - self.centre), scores
+
+    def vectors(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        seen, scores = self.finder.vectors(features)
+        return (seen - self.origin) @ self.projection, scores
+
+
+HEADS = {
+    "pooled": PooledHead,
+    "lesion": LesionHead,
+    "margin": MarginHead,
+    "mass": MassHead,
+    "probe": ProbeHead,
+}

@@ -6,6 +6,7 @@ Each patient gets a backward pass of their own. That needs no hooks, so every ba
 import os
 import secrets
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -33,6 +34,21 @@ class SecretNoise(DPOptimizer):
             )
             # Summed at double precision and then rounded, so the gaps between floats tell nothing.
             p.grad = (p.summed_grad + noise.view(p.shape).to(p.device)).to(p.dtype).contiguous()
+
+
+def noisy_sum(rows: Tensor, *, clip: float, noise: float) -> Tensor:
+    """The sum of the rows (N, D), each cut to the length `clip`, with Gaussian noise, in units of `clip`."""
+    total = torch.zeros(rows.shape[1], requires_grad=True)
+    optimiser = SecretNoise(
+        torch.optim.SGD([total], lr=0),
+        noise_multiplier=noise,
+        max_grad_norm=1,
+        expected_batch_size=None,
+        loss_reduction="sum",
+    )
+    total.grad_sample = (rows / clip).nan_to_num(0, 0, 0)  # type: ignore[attr-defined]
+    optimiser.pre_step()
+    return cast(Tensor, total.grad)
 
 
 def train_privately(

@@ -10,10 +10,12 @@ def rate_factor(study: StudyConfig, position: float) -> float:
     training = study.training
     if training.schedule == "step":
         return 0.1 ** (int(position) // training.decay_every)
-    done = position / study.rounds
-    if done < training.warmup:
-        return done / training.warmup
-    return 0.5 * (1 + math.cos(math.pi * (done - training.warmup) / (1 - training.warmup)))
+    return cosine_factor(position / study.rounds, training.warmup)
+
+
+def cosine_factor(done: float, warmup: float) -> float:
+    """Both are shares of the whole training."""
+    return done / warmup if done < warmup else 0.5 * (1 + math.cos(math.pi * (done - warmup) / (1 - warmup)))
 
 
 def first_candidate(study: StudyConfig) -> int:
@@ -34,7 +36,7 @@ def batch_sizes(image_count: int, batch_size: int) -> list[int]:
 
 def mixed_in(study: StudyConfig, image_count: int) -> int:
     """How many pool images join a site's epoch, to make up `site_share` of it."""
-    share = study.synthetic.site_share if study.synthetic.source != "none" else 0
+    share = study.synthetic.site_share if study.synthetic.uses_generator else 0
     return round(image_count * share / (1 - share))
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -54,16 +55,23 @@ def site_batches(
             yield [(view, batch[real])] + ([] if pool is None else [(pool, batch[~real] - len(own))])
 
 
-def server_batches(pool: FeatureSource, count: int, config: TrainingConfig) -> Iterator[Batch]:
-    for batch in draw(count, len(pool)).split(batch_sizes(count, config.batch_size)):
-        yield [(pool, batch)]
+def server_batches(pools: Sequence[FeatureSource], count: int, config: TrainingConfig) -> Iterator[Batch]:
+    """`count` images, drawn from the pools as if they were one."""
+    starts = list(accumulate(map(len, pools), initial=0))
+    for batch in draw(count, starts[-1]).split(batch_sizes(count, config.batch_size)):
+        yield [
+            (pool, batch[(batch >= start) & (batch < start + len(pool))] - start)
+            for pool, start in zip(pools, starts, strict=False)
+        ]
 
 
 class Objective:
     """A new AdamW on a model's trained weights, and the loss that it lowers."""
 
-    def __init__(self, model: Classifier, config: TrainingConfig, *, mu: float) -> None:
-        self._model, self._config, self._mu = model, config, mu
+    def __init__(
+        self, model: Classifier, config: TrainingConfig, *, mu: float, keep_finder: bool = False
+    ) -> None:
+        self._model, self._config, self._mu, self._keep_finder = model, config, mu, keep_finder
         head, backbone = (
             [p for p in part.parameters() if p.requires_grad] for part in (model.head, model.backbone)
         )
@@ -79,7 +87,8 @@ class Objective:
     def losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The whole loss, and the part of it that is classification."""
         features, labels, masks, has_mask = training_batch(batch, self._config.augment)
-        logits, patch_logits = self._model.classify(features, has_mask if self._config.mask_weight else None)
+        outlined = (has_mask | self._keep_finder) if self._config.mask_weight else None
+        logits, patch_logits = self._model.classify(features, outlined)
         loss = misclassified = functional.cross_entropy(logits, labels)
         if patch_logits is not None and has_mask.any():
             loss = loss + self._config.mask_weight * mask_loss(patch_logits[has_mask], masks[has_mask])
@@ -96,13 +105,15 @@ def train(
     *,
     seed: int,
     mu: float = 0.0,
+    keep_finder: bool = False,
 ) -> float:
     """One AdamW step per batch, from a new optimiser. Returns the mean classification loss.
 
+    With `keep_finder`, an image without a mask leaves the lesion finder as it is.
     The seed goes to torch's global generator, the only one that dropout inside a backbone reads.
     """
     torch.manual_seed(seed)
-    training = Objective(model.train(), config, mu=mu)
+    training = Objective(model.train(), config, mu=mu, keep_finder=keep_finder)
     losses = []
     for batch, rate in zip(batches, rates, strict=True):
         loss, misclassified = training.losses(batch)

@@ -8,6 +8,7 @@ from fedward.cli import (
     comparison_commands,
     consortium_commands,
     model_commands,
+    phantom_commands,
     poc_commands,
     run_commands,
     site_commands,
@@ -39,6 +40,7 @@ _COMMANDS = (
     model_commands.predict,
     model_commands.export,
     run_commands.generate,
+    phantom_commands.phantoms,
 )
 for command in (
     *_COMMANDS,

@@ -1,6 +1,6 @@
 """A study: what is trained and how. It travels with the job and names no hospital path.
 
-Every default is written here, and together they are the `breast-ultrasound` recipe.
+Every default is written here. A preset holds only what differs from them.
 """
 
 import hashlib
@@ -26,6 +26,7 @@ class SplitConfig(Settings):
 Fraction = Annotated[float, Field(gt=0, le=1)]
 # In a comparison's centralised arm, the one site that trains. It holds the others' images.
 CENTRALISED = "centralised"
+PHANTOM_CLASSES = ("benign", "malignant")
 
 
 class NetworkConfig(Settings):
@@ -33,7 +34,7 @@ class NetworkConfig(Settings):
     pretrained: bool = True
     image_size: int = Field(154, ge=16, le=1024)
     blocks: PositiveInt | Literal["all"] = 6
-    head: Literal["margin", "lesion", "pooled"] = "margin"
+    head: Literal["mass", "margin", "lesion", "pooled", "probe"] = "margin"
     train_blocks: NonNegativeInt | Literal["all"] = 0
     mirror_test: bool = True
     mixed_precision: bool = True
@@ -101,7 +102,7 @@ class StudyConfig(Settings):
     name: Name = "study"
     purpose: str = added_key("", max_length=1000)  # for the hospitals' officers
     classes: tuple[str, ...] = Field(("benign", "malignant"), min_length=2)
-    rounds: PositiveInt = 12
+    rounds: NonNegativeInt = 12
     seed: NonNegativeInt = 0
     split: SplitConfig = SplitConfig()
     label_fraction: Fraction | dict[Name, Fraction] = 1.0
@@ -122,15 +123,50 @@ class StudyConfig(Settings):
 
     @model_validator(mode="after")
     def _harmonisation_has_its_pool(self) -> Self:
-        if self.harmonised and self.synthetic.source not in ("sites", "none"):
+        if self.harmonised and self.synthetic.source not in ("phantom", "sites", "none"):
             raise ValueError(
-                "harmonisation takes its pool from one site. Set synthetic.source to sites or none."
+                "harmonisation takes its pool from one site. Set synthetic.source to phantom, sites or none."
             )
         if self.harmonised and self.privacy.epsilon:
             raise ValueError(
                 "privacy.epsilon does not cover harmonisation's generators. Choose one of the two."
             )
         return self
+
+    @model_validator(mode="after")
+    def _phantoms_fit(self) -> Self:
+        phantoms, probe = self.synthetic.uses_phantoms, self.network.head == "probe"
+        uncovered = len(self.classes) > len(PHANTOM_CLASSES)
+        if phantoms and not self.has_phantom_classes:
+            raise ValueError(
+                "phantoms show benign and malignant breast masses, and classes lacks one of those words. "
+                "Name both, or set synthetic.source to sites or none."
+            )
+        if not self.rounds and (not phantoms or uncovered):
+            raise ValueError(
+                "rounds=0 tests what the phantoms alone have taught, so it needs synthetic.source=phantom, "
+                "and no classes but benign and malignant. Otherwise set rounds to 1 or more."
+            )
+        if probe and (
+            self.synthetic.source != "phantom"
+            or uncovered
+            or self.network.train_blocks
+            or not self.privacy.epsilon
+        ):
+            raise ValueError(
+                "network.head=probe needs synthetic.source=phantom, a privacy.epsilon, network.train_blocks=0, "
+                "and no classes but benign and malignant."
+            )
+        if phantoms and self.privacy.epsilon and not probe:
+            raise ValueError(
+                "privacy.epsilon would drown this recipe in noise. "
+                "Use the preset breast-ultrasound-private, which takes any privacy.epsilon."
+            )
+        return self
+
+    @property
+    def has_phantom_classes(self) -> bool:
+        return set(PHANTOM_CLASSES) <= {name.casefold() for name in self.classes}
 
     @property
     def key(self) -> str:

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from fedward.config.settings import Backbone, Settings
+from fedward.config.settings import Backbone, Settings, added_key
 
 
 class DitConfig(Settings):
@@ -42,8 +42,18 @@ class ScreenConfig(Settings):
     min_variety: float = Field(0.2, ge=0, le=1)
 
 
+class PhantomConfig(Settings):
+    """The server's training on phantoms before round one. It does not depend on the study's seed or split."""
+
+    count: int = Field(3008, ge=32, le=100_000)
+    steps: int = Field(500, ge=1, le=100_000)
+    seed: NonNegativeInt = 0
+
+
 class SyntheticConfig(Settings):
-    source: Literal["sites", "federated", "folder", "none"] = "sites"
+    source: Literal["phantom", "sites", "federated", "folder", "none"] = "sites"
+    with_phantoms: bool = added_key(False)
+    phantom: PhantomConfig = added_key(PhantomConfig())
     folder: str | None = None
     per_class: int = Field(150, ge=1, le=20_000)
     amount: Literal["validated", "fixed"] = "validated"
@@ -58,3 +68,21 @@ class SyntheticConfig(Settings):
         if (self.source == "folder") != (self.folder is not None):
             raise ValueError("set synthetic.source=folder and synthetic.folder=DIR together.")
         return self
+
+    @model_validator(mode="after")
+    def _sites_never_train_on_phantoms(self) -> Self:
+        if self.source == "phantom" and self.site_share:
+            raise ValueError(
+                "site_share mixes a generator's images into the sites' batches, and phantoms would do harm there. "
+                "Set synthetic.source=sites as well, or leave site_share out."
+            )
+        return self
+
+    @property
+    def uses_phantoms(self) -> bool:
+        return self.source == "phantom" or (self.with_phantoms and self.source != "none")
+
+    @property
+    def uses_generator(self) -> bool:
+        """Whether the classifier trains on a generator's images."""
+        return self.source not in ("phantom", "none")

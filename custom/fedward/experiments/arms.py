@@ -32,7 +32,15 @@ def choose_arms(study: StudyConfig, given: Sequence[str], *, one_machine: bool) 
         raise InputError(f"There is no arm '{unknown[0]}'. The arms are: {', '.join(ARM_TITLES)}.")
     if "centralised" in arms and not one_machine:
         raise InputError("The centralised arm needs all the images on one machine. Leave it out of --arms.")
-    usual = ("fedavg", "histogram", "harmonised") if study.harmonised else _SYNTHETIC_ARMS
+    usual: Sequence[str] = ("fedavg", "histogram", "harmonised") if study.harmonised else _SYNTHETIC_ARMS
+    if study.network.head == "probe":
+        usual = ("fedavg",)
+        if unfit := [
+            name for name in arms if name not in ("alone", "centralised", "fedavg", "leave-one-out")
+        ]:
+            raise InputError(
+                f"The private recipe always starts from phantoms, and has no arm '{unfit[0]}'. Leave it out of --arms."
+            )
     return [
         name for name in ARM_TITLES if name in (arms or ["alone", *["centralised"] * one_machine, *usual])
     ]
@@ -42,6 +50,8 @@ def own_arm(study: StudyConfig) -> str:
     """The arm that is nearest to the study as it was given."""
     if study.harmonised:
         return "histogram" if study.harmonisation.method == "histogram" else "harmonised"
+    if study.network.head == "probe":
+        return "fedavg"
     return study.strategy.algorithm + ("+synthetic" if study.synthetic.source != "none" else "")
 
 
@@ -54,7 +64,7 @@ def trials_of(arm: str, study: StudyConfig, sites: Sequence[str]) -> list[Trial]
         "harmonisation.method": {"histogram": "histogram", "harmonised": "cyclegan"}.get(arm, "none"),
         "harmonisation.target": study.harmonisation.target if arm in ("histogram", "harmonised") else None,
         "evaluation.images": "test",
-        "synthetic.source": "none",
+        "synthetic.source": "phantom" if study.network.head == "probe" else "none",
         "synthetic.folder": None,
     }
 
@@ -85,7 +95,8 @@ def trials_of(arm: str, study: StudyConfig, sites: Sequence[str]) -> list[Trial]
         fractions = {site: study.labelled_at(site) for site in trainers}
         changes = {"evaluation.only": sites, "label_fraction": fractions, "federation.quorum": "all"}
     if "synthetic" in arm:
-        source = "sites" if synthetic.source == "none" else synthetic.source
+        usual = "phantom" if study.network.head == "mass" and study.has_phantom_classes else "sites"
+        source = usual if synthetic.source == "none" else synthetic.source
         changes = {"synthetic.source": source, "synthetic.folder": synthetic.folder}
     if arm == "heavy-synthetic":
         changes |= {

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from fedward.config.presets import load_study
 from fedward.config.study import StudyConfig
-from fedward.synthetic.phantoms import write_phantom_hospital
+from fedward.synthetic.phantom.exports import write_phantom_hospital
 
 SITES = ("phantom-a", "phantom-b", "phantom-c")
 SMALLER = (
     "name=phantom-demo",
     "rounds=6",
     "training.views=3",
-    "synthetic.per_class=48",
-    "synthetic.step_images=16",
-    "synthetic.generator.max_steps=200",
+    "synthetic.phantom.count=320",
+    "synthetic.phantom.steps=80",
+    "synthetic.step_images=32",
 )
 
 

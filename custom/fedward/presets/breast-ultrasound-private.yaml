@@ -1,17 +1,12 @@
-# Differential privacy for each patient. Noise favours few weights, few steps, large batches and the masks' strong signal.
+# Differential privacy for each patient. Phantoms teach all but 130 weights, so little is left for the noise to spoil.
 classes: [benign, malignant]
-rounds: 8
+rounds: 21
 network:
-  blocks: all
-  head: lesion
+  head: probe
 training:
-  choose_from_last: 1
-  epochs: 1
-  batch_size: 64
-  head_rate_factor: 300
-  mask_weight: 4
-  augment: none
+  choose_from_last: 0.01
 synthetic:
-  source: none
+  source: phantom
 privacy:
   epsilon: 8
+  clip: 0.25

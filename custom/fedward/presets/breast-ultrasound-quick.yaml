@@ -1,9 +1,15 @@
-# The default with no augmented views and shorter generators. For trials and wide comparisons.
+# The default with fewer phantoms and no augmented views. For trials and wide comparisons.
 classes: [benign, malignant]
+network:
+  head: mass
 training:
   epochs: 2
   augment: none
 synthetic:
+  source: phantom
+  phantom:
+    count: 1024
+    steps: 250
   per_class: 60
   generator:
     max_steps: 400

@@ -12,7 +12,7 @@ from fedward.report.migration import load_results
 from fedward.storage.comparison_plan import PLAN
 from fedward.storage.files import read_json
 from fedward.storage.pages import data_url, write_page
-from fedward.storage.run_folder import COMPARED, REPORT, RESULTS, SAMPLES, SEPARABILITY
+from fedward.storage.run_folder import COMPARED, PHANTOMS, REPORT, RESULTS, SAMPLES, SEPARABILITY
 
 
 def write_report(folder: Path) -> Path:
@@ -47,10 +47,15 @@ def describe_run(folder: Path) -> dict[str, Any]:
         "training_plots": plots.training_plots(results["rounds"], results["best_round"]),
         "separability": separability,
         "separability_plots": plots.separability_plots(separability) if separability else {},
-        "sheet": data_url("png", (folder / SAMPLES).read_bytes()) if (folder / SAMPLES).exists() else None,
+        "sheet": _picture(folder / SAMPLES),
+        "phantom_sheet": _picture(folder / PHANTOMS),
         "simulated": [name for name, site in results["sites"].items() if site["simulated"]],
         "study_file": study_file(results["study"]),
     }
+
+
+def _picture(path: Path) -> str | None:
+    return data_url("png", path.read_bytes()) if path.exists() else None
 
 
 def study_file(study: dict[str, Any]) -> str:

@@ -69,7 +69,7 @@ class Checkpoints:
                     )
                 parts = {part: under_prefix(part, record.arrays) for part in _PARTS}
                 return RunState(best_round=record.best_round, history=record.history, **parts)
-        return RunState(first)
+        return RunState(first, best_weights=first)
 
     def _path(self, round_number: int) -> Path:
         return self.folder / f"round-{round_number:06d}.checkpoint"

@@ -24,7 +24,7 @@ from fedward.server.checkpoints import Checkpoints
 from fedward.server.participants import Answers
 from fedward.server.pool import Pool, why_withheld
 from fedward.server.site_classifiers import SiteClassifiers
-from fedward.server.state import RoundRecord
+from fedward.server.state import RoundRecord, mean_of
 from fedward.storage import model_folder, packing, run_folder
 from fedward.storage.files import write_bytes, write_json
 from fedward.storage.model_folder import ModelCard
@@ -35,6 +35,18 @@ from fedward.storage.run_folder import FORMAT_VERSION
 SHEET_COLUMNS = 10
 # A job that FLARE has lost takes a few seconds to let go of the study.
 LOCK_WAIT_SECONDS = 45
+
+
+class PhantomStart(packing.Stored):
+    """The model that phantoms alone gave, as the sites found it before round one. `arrays` hold a `sheet` of them."""
+
+    count: int
+    steps: int
+    validation_auc: dict[str, float | None]  # by site
+
+    @property
+    def mean_auc(self) -> float | None:
+        return mean_of(list(self.validation_auc.values()))
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,7 @@ class FinishedModel:
     translations: Mapping[str, Translation]
     history: tuple[RoundRecord, ...] = ()
     notes: Sequence[str] = ()
+    start: PhantomStart | None = None
 
 
 def write_results(folder: Path, model: FinishedModel, test: Answers[Evaluation]) -> None:
@@ -56,6 +69,8 @@ def write_results(folder: Path, model: FinishedModel, test: Answers[Evaluation])
     packing.save(folder / run_folder.RESAMPLES, packing.Stored(arrays=evaluation.resamples_of(test)))
     if model.pool.sites and model.pool.size:  # only images that the sites have screened
         write_bytes(folder / run_folder.SAMPLES, png_bytes(sample_sheet(model.pool.arrays)))
+    if model.start:
+        write_bytes(folder / run_folder.PHANTOMS, png_bytes(model.start.arrays["sheet"]))
     write_json(folder / run_folder.RESULTS, _completed(model, evaluation.summarise(test)))
 
 
@@ -99,7 +114,7 @@ def _completed(model: FinishedModel, test: dict[str, Any]) -> dict[str, Any]:
         model.card,
         model.history,
     )
-    pool, translations, notes = model.pool, model.translations, model.notes
+    pool, translations, notes, start = model.pool, model.translations, model.notes, model.start
     spent = {site: cost.model_dump() for record in history for site, cost in record.privacy.items()}
     return {
         **_common(study, history, "completed"),
@@ -115,11 +130,12 @@ def _completed(model: FinishedModel, test: dict[str, Any]) -> dict[str, Any]:
             ),
             *_notes(study, pool, translations),
         ],
-        "validation": {"mean_auc": history[card.round - 1].mean_auc if history else None},
+        "validation": {"mean_auc": history[card.round - 1].mean_auc if history else start and start.mean_auc},
         "decision": card.decision.model_dump(),
         "test": test,
         "synthetic": {
             "source": study.synthetic.source,
+            "phantoms": start and start.model_dump(exclude={"format_version"}) | {"mean_auc": start.mean_auc},
             "pool_size": pool.size,
             "server_steps": sum(record.step.steps for record in history),
             "images_by_round": [record.step.images for record in history],

@@ -1,5 +1,7 @@
 """One round of Pan et al., Algorithm 1."""
 
+from collections.abc import Sequence
+
 from fedward.classifier.features import FeatureSource
 from fedward.classifier.network import Classifier
 from fedward.server.aggregate import average
@@ -9,12 +11,12 @@ from fedward.server.synthetic_step import synthetic_step
 
 
 def run_round(
-    state: RunState, sites: SiteClassifiers, network: Classifier, pool: FeatureSource | None
+    state: RunState, sites: SiteClassifiers, network: Classifier, pools: Sequence[FeatureSource]
 ) -> RunState:
     study, parameters = sites.study, network.trained_parameters
 
     sent, step = synthetic_step(
-        state, study, network, pool, lambda weights: sites.validate(weights, state.round).given
+        state, study, network, pools, lambda weights: sites.validate(weights, state.round).given
     )
     updates = sites.train(sent, state.round, parameters)
     weights, moments = average(sent, updates.given.values(), state.moments, study.strategy, parameters)

@@ -4,11 +4,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
+
+from fedward.classifier import probe
 from fedward.classifier.schedule import site_rates
 from fedward.config.study import StudyConfig
 from fedward.protocol.messages import AboutModel, Scores, Train, Update, Validate
 from fedward.server.participants import Answers, Participants
-from fedward.server.vetting import weights_problem
+from fedward.server.vetting import form_problem, weights_problem
 from fedward.storage.packing import Arrays
 
 R = TypeVar("R", bound=AboutModel)
@@ -33,6 +36,8 @@ class SiteClassifiers:
 
     def train(self, weights: Arrays, round_index: int, parameters: Collection[str]) -> Answers[Update]:
         def problem(trained: Arrays, image_count: int) -> str | None:
+            if self.study.network.head == "probe":
+                return form_problem(trained, {probe.SUM: np.append(weights["head.centre"], np.float32(0))})
             rates = site_rates(self.study, round_index, image_count)
             return weights_problem(
                 trained, weights, parameters=parameters, rates=rates, config=self.study.training

@@ -1,6 +1,6 @@
 """The server's step on synthetic images before each round (Pan et al., arXiv:2506.23334)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
 from fedward.classifier.features import FeatureSource
@@ -24,24 +24,24 @@ def synthetic_step(
     state: RunState,
     study: StudyConfig,
     network: Classifier,
-    pool: FeatureSource | None,
+    pools: Sequence[FeatureSource],
     validate: Callable[[Arrays], SiteScores],
 ) -> tuple[Arrays, ServerStep]:
     """The weights to send to the sites, and a record of the step.
 
-    The paper's amount is fixed. Otherwise the server tries a quarter of `step_images` and then all of them, for as
-    long as more does better on the sites' validation images.
+    The amount is fixed in the paper, and for phantoms. Otherwise the server tries a quarter of `step_images` and then
+    all of them, for as long as more does better on the sites' validation images.
     """
     most, weights = study.synthetic.step_images, state.weights
-    if pool is None or not most:
+    if not pools or not most:
         return weights, ServerStep()
-    if study.synthetic.amount == "fixed":
-        weights, steps = train_on_pool(state, study, network, pool, most)
+    if study.synthetic.amount == "fixed" or not study.synthetic.uses_generator:
+        weights, steps = train_on_pool(state, study, network, pools, most)
         return weights, ServerStep(steps=steps, images=most)
     scores: SiteScores = state.history[-1].validation if state.history else validate(weights)
     steps, kept, gain = 0, 0, 0.0
     for count in sorted({min(max(most // 4, 2), most), most}):
-        tried, taken = train_on_pool(state, study, network, pool, count)
+        tried, taken = train_on_pool(state, study, network, pools, count)
         found, steps = validate(tried), steps + taken
         if not (more := _improvement(found, scores)):
             break
@@ -50,7 +50,7 @@ def synthetic_step(
 
 
 def train_on_pool(
-    state: RunState, study: StudyConfig, network: Classifier, pool: FeatureSource, image_count: int
+    state: RunState, study: StudyConfig, network: Classifier, pools: Sequence[FeatureSource], image_count: int
 ) -> tuple[Arrays, int]:
     """The weights after training on so many pool images, and the number of optimiser steps taken."""
     rates, seed = (
@@ -60,7 +60,7 @@ def train_on_pool(
     if not rates:
         return state.weights, 0
     network.load(state.weights)
-    train(network, server_batches(pool, image_count, study.training), rates, study.training, seed=seed)
+    train(network, server_batches(pools, image_count, study.training), rates, study.training, seed=seed)
     stepped = network.weights(trained=True)
     problem = weights_problem(
         stepped, state.weights, parameters=network.trained_parameters, rates=rates, config=study.training
@@ -71,6 +71,8 @@ def train_on_pool(
             f"The result of the server's synthetic step in round {state.round + 1} {problem}. "
             "Start a new study with a lower synthetic.step_rate.",
         )
+    if study.synthetic.uses_phantoms:  # a backbone that has learned on phantoms does worse on real images
+        stepped = state.weights | {name: value for name, value in stepped.items() if name.startswith("head.")}
     return stepped, len(rates)
 
 

@@ -20,9 +20,18 @@ from fedward.server.evaluation import calibrate, evaluate, reference_point
 from fedward.server.generator_rounds import federated_generator
 from fedward.server.initial_weights import feature_weights, initial_weights
 from fedward.server.participants import BudgetsSpent, Participants
+from fedward.server.phantom_training import PhantomTraining, head_weights, step_features, train_on_phantoms
 from fedward.server.pool import Pool, gather
 from fedward.server.pool_folder import read_pool_folder, spares_test_patients
-from fedward.server.results import FinishedModel, exclusive_use, plot_round, write_results
+from fedward.server.probe_round import run_probe_round
+from fedward.server.results import (
+    FinishedModel,
+    PhantomStart,
+    exclusive_use,
+    plot_round,
+    sample_sheet,
+    write_results,
+)
 from fedward.server.round import run_round
 from fedward.server.site_classifiers import SiteClassifiers
 from fedward.server.state import RunState
@@ -59,18 +68,20 @@ def train_model(
 ) -> FinishedModel:
     study, checkpoints, key = participants.study, Checkpoints(folder), participants.enrolment.key
     network, weights_digest = load_network(study, checkpoints, key)
-    frozen = network.weights(trained=False)
+    phantoms = start_from_phantoms(study, network, checkpoints, report, key)
+    frozen, first = network.weights(trained=False), network.weights(trained=True)
     pool = checkpoints.once("pool", Pool, lambda: make_pool(participants, folder, report), key=key)
     target = HarmonisationTarget(translator_id=key, target_site=pool.target) if pool.target else None
-    sites, translations = send_to_sites(
-        participants, frozen, network.weights(trained=True), pool, target, folder, report
-    )
-    synthetic = pool_features(
-        study, pool, network, cache / f"{digest(frozen)[:24]}-{study.network.image_size}"
-    )
-    state, notes = run_rounds(
-        sites, network, synthetic, folder, report, inputs=f"{weights_digest} {digest(pool.arrays)}"
-    )
+    sites, translations = send_to_sites(participants, frozen, first, pool, target, folder, report)
+    start = None
+    if phantoms:
+        start = checkpoints.once(
+            "start", PhantomStart, partial(validate_start, sites, first, phantoms), key=key
+        )
+    features = ArrayCache(cache / f"{digest(frozen)[:24]}-{study.network.image_size}")
+    inputs = [weights_digest, digest(pool.arrays), *([digest(phantoms.arrays)] if phantoms else [])]
+    pools = pool_features(study, pool, phantoms, network, features)
+    state, notes = run_rounds(sites, network, pools, folder, report, inputs=" ".join(inputs))
     report(Progress(stage="Fixing calibration and threshold"))
     reference = reference_point(network, state.best_weights)
     decision, feature_stats, calibration_notes = calibrate(sites, state.best_weights, reference)
@@ -85,7 +96,15 @@ def train_model(
         reference=reference,
     )
     return FinishedModel(
-        card, frozen, state.best_weights, sites, pool, translations, state.history, notes + calibration_notes
+        card,
+        frozen,
+        state.best_weights,
+        sites,
+        pool,
+        translations,
+        state.history,
+        notes + calibration_notes,
+        start,
     )
 
 
@@ -126,6 +145,25 @@ def load_network(study: StudyConfig, checkpoints: Checkpoints, key: str) -> tupl
     return network, digest(weights)
 
 
+def start_from_phantoms(
+    study: StudyConfig, network: Classifier, checkpoints: Checkpoints, report: ProgressCallback, key: str
+) -> PhantomTraining | None:
+    """Give the network the head that phantoms have trained, if the study uses them."""
+    if not study.synthetic.uses_phantoms:
+        return None
+    make = partial(train_on_phantoms, network, study.synthetic.phantom, report)
+    phantoms = checkpoints.once("phantoms", PhantomTraining, make, key=key)
+    network.load(head_weights(phantoms, study))
+    return phantoms
+
+
+def validate_start(sites: SiteClassifiers, weights: Arrays, phantoms: PhantomTraining) -> PhantomStart:
+    """For the report alone. Nothing is chosen by it."""
+    aucs = {site: scores.auc for site, scores in sites.validate(weights, 0).given.items()}
+    sheet = {"sheet": sample_sheet(phantoms.pool)}
+    return PhantomStart(count=phantoms.count, steps=phantoms.steps, validation_auc=aucs, arrays=sheet)
+
+
 def make_pool(participants: Participants, folder: Path, report: ProgressCallback) -> Pool:
     study, source = participants.study, participants.study.synthetic.source
     if study.synthetic.folder is not None:
@@ -134,7 +172,7 @@ def make_pool(participants: Participants, folder: Path, report: ProgressCallback
         return Pool(
             arrays=read_pool_folder(files, study), held_out=spares_test_patients(files, study, cohorts)
         )
-    if source == "none" and not study.harmonised:
+    if not study.synthetic.uses_generator and not study.harmonised:
         return Pool()
     report(Progress(stage="Making the synthetic pool"))
     features = participants.share(feature_weights(study).arrays, participants.trainers)
@@ -144,11 +182,14 @@ def make_pool(participants: Participants, folder: Path, report: ProgressCallback
     return gather(participants, participants.trainers, report, features=features, generator=generator)
 
 
-def pool_features(study: StudyConfig, pool: Pool, network: Classifier, cache: Path) -> FeatureSource | None:
-    """None if the classifier is not to train on the pool, which may serve harmonisation alone."""
-    if study.synthetic.source == "none" or not pool.size:
-        return None
-    return feature_source(ImageSet.synthetic(pool.arrays), network, ArrayCache(cache), bf16=True)
+def pool_features(
+    study: StudyConfig, pool: Pool, phantoms: PhantomTraining | None, network: Classifier, cache: ArrayCache
+) -> list[FeatureSource]:
+    """What the server's step draws from. A generator's pool may serve harmonisation alone."""
+    pools = [step_features(phantoms, study, network, cache)] if phantoms else []
+    if study.synthetic.uses_generator and pool.size:
+        pools.append(feature_source(ImageSet.synthetic(pool.arrays), network, cache, bf16=True))
+    return pools
 
 
 def send_to_sites(
@@ -174,12 +215,7 @@ def send_to_sites(
             Harmonise, trained, pool=participants.share(pool.arrays, everyone), target=name
         )
         translations = ccva.harmonise(participants, request, Checkpoints(folder))
-    if (
-        participants.trainers
-        and pool.size
-        and study.synthetic.source != "none"
-        and study.synthetic.site_share
-    ):
+    if participants.trainers and pool.size and study.synthetic.uses_generator and study.synthetic.site_share:
         sites = replace(sites, pool=participants.share(pool.arrays, participants.trainers))
     return sites, translations
 
@@ -187,14 +223,16 @@ def send_to_sites(
 def run_rounds(
     sites: SiteClassifiers,
     network: Classifier,
-    pool: FeatureSource | None,
+    pools: list[FeatureSource],
     folder: Path,
     report: ProgressCallback,
     *,
     inputs: str,
 ) -> tuple[RunState, list[str]]:
     """The state after the last round, and a note if that came early."""
-    total, one_round = sites.study.rounds, partial(run_round, sites=sites, network=network, pool=pool)
+    total, one_round = sites.study.rounds, partial(run_round, sites=sites, network=network, pools=pools)
+    if sites.study.network.head == "probe":
+        one_round = partial(run_probe_round, sites=sites)
     states = Checkpoints(folder).run_rounds(
         one_round, network.weights(trained=True), total=total, inputs=inputs
     )

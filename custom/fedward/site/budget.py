@@ -22,6 +22,15 @@ def allowance(study: StudyConfig, budget: Budget | None) -> Budget | None:
     return Budget(epsilon=min(study.privacy.epsilon, budget.epsilon), delta=budget.delta)
 
 
+def wastes_budget(study: StudyConfig, budget: Budget | None) -> bool:
+    """Whether the study is an ultrasound recipe that was not made for noise, and would spend the budget for little."""
+    if budget is None or study.privacy.epsilon or not (study.rounds and study.has_phantom_classes):
+        return False
+    return (
+        study.synthetic.uses_phantoms or study.network.head == "mass" or study.network.train_blocks == "all"
+    )
+
+
 def charge(site_dir: Path, spend: Spend, budget: Budget | None, *, delta: float) -> float:
     """The site's epsilon with this spend added. Raises if the budget cannot bear it."""
     from fedward.classifier.accounting import epsilon_of

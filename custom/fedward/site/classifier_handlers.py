@@ -5,12 +5,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import nn
 
+from fedward.classifier import probe
 from fedward.classifier.features import FeatureSource, feature_source
+from fedward.classifier.heads import ProbeHead
 from fedward.classifier.network import Classifier, embedding
 from fedward.classifier.schedule import site_rates
 from fedward.classifier.train import predict, predict_as_delivered, site_batches, train
+from fedward.config.site_policy import Budget
 from fedward.config.study import Split
 from fedward.harmonisation.fitting import TranslatorFitting, translated
 from fedward.harmonisation.translators import StoredTranslator, translator_path
@@ -51,6 +55,7 @@ class ClassifierHandlers:
         self._loaded: tuple[str, str | None] = ("", None)
         self._translator: nn.Module = nn.Identity()
         self._examples: dict[str, FeatureSource] = {}
+        self._probe_vectors: NDArray[np.float32] | None = None  # of the training images
 
     def harmonise(self, request: Harmonise) -> Harmonised:
         self._load(request.model_copy(update={"translator_id": None}))
@@ -76,13 +81,17 @@ class ClassifierHandlers:
 
     def train(self, request: Train) -> Update:
         gate.require(HANDLERS[Train].releases, self.site.config.release, None)  # to fail before the work
+        if budget.wastes_budget(self.study, self.site.config.privacy):
+            raise SiteFault(Fault.NEEDS_PRIVATE_RECIPE)
         study, model = self.study, self._load(request)
+        if self.site.allowance and not isinstance(self._translator, nn.Identity):
+            raise SiteFault(Fault.TRANSLATOR_NOT_PRIVATE)
+        if self.site.allowance and isinstance(model.head, ProbeHead):
+            return self._sum_for_probe(model.head, self.site.allowance, request.round)
         own, pool = self._training(), self._pool(request.pool) if request.pool else None
         rates, loss, spend = site_rates(study, request.round, len(own)), math.nan, None
         mu = study.strategy.mu if study.strategy.algorithm == "fedprox" else 0.0
         if allowance := self.site.allowance:
-            if not isinstance(self._translator, nn.Identity):
-                raise SiteFault(Fault.TRANSLATOR_NOT_PRIVATE)
             from fedward.classifier.accounting import round_spend
             from fedward.classifier.private import train_privately
 
@@ -95,7 +104,13 @@ class ClassifierHandlers:
         else:
             seed = derive_seed(study.seed, "train", self.site.name, request.round)
             loss = train(
-                model, site_batches(own, pool, study, request.round), rates, study.training, seed=seed, mu=mu
+                model,
+                site_batches(own, pool, study, request.round),
+                rates,
+                study.training,
+                seed=seed,
+                mu=mu,
+                keep_finder=study.synthetic.uses_phantoms,
             )
         return Update(
             cohort=self.site.cohort,
@@ -104,6 +119,18 @@ class ClassifierHandlers:
             spend=spend,
             arrays=model.weights(trained=True),
         )
+
+    def _sum_for_probe(self, head: ProbeHead, allowance: Budget, round_index: int) -> Update:
+        from fedward.classifier.accounting import probe_spend
+        from fedward.classifier.private import noisy_sum
+
+        own, spend = self._training(), probe_spend(self.study, allowance, round_index)
+        if self._probe_vectors is None:
+            self._probe_vectors = own.vectors(lambda features: head.vectors(features)[0].detach())
+        rows = probe.patient_rows(head, self._probe_vectors, own.images, centring=not round_index)
+        clip = self.study.privacy.clip if round_index else probe.CENTRING_CLIP
+        arrays = {probe.SUM: noisy_sum(rows, clip=clip, noise=spend.noise).numpy()}
+        return Update(cohort=self.site.cohort, image_count=len(own), loss=None, spend=spend, arrays=arrays)
 
     def validate(self, request: Validate) -> Scores:
         model, examples = self._load(request), self._validation()
@@ -203,7 +230,7 @@ class ClassifierHandlers:
 
     def _load(self, request: AboutModel) -> Classifier:
         if (request.frozen, request.translator_id) != self._loaded:
-            self._loaded, self._examples = ("", None), {}
+            self._loaded, self._examples, self._probe_vectors = ("", None), {}, None
             self._model.load(self.site.received[request.frozen])
             self._translator = (
                 self._translator_for(request.translator_id) if request.translator_id else nn.Identity()

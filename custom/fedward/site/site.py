@@ -87,6 +87,8 @@ class Site:
         faults = gate.refusals(
             gate.kinds_needed(study, self.name, private=bool(allowance)), config.release, allowance
         )
+        if study.trains_at(self.name) and budget.wastes_budget(study, config.privacy):
+            faults.append(Fault.NEEDS_PRIVATE_RECIPE)
         if request.version != __version__:
             faults.append(Fault.VERSION)
         if not (is_backbone(study.network.backbone) and is_backbone(study.synthetic.screen.backbone)):

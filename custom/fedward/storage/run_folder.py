@@ -12,6 +12,7 @@ FORMAT_VERSION = 2
 RESULTS = "results.json"  # also the completion record, so it is written last
 REPORT = "report.html"
 SAMPLES = "samples.png"
+PHANTOMS = "phantoms.png"
 RESAMPLES = "resamples.arrays"
 SEPARABILITY = "looks.json"
 COMPARED = "compared.json"  # the sites that were found to share no picture
@@ -55,6 +56,7 @@ def require_own_outputs(folder: Path) -> None:
             RESULTS,
             REPORT,
             SAMPLES,
+            PHANTOMS,
             "study.json",
             "model",
             "tables",

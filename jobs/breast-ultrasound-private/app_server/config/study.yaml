@@ -3,7 +3,7 @@ name: breast-ultrasound-private
 classes:
 - benign
 - malignant
-rounds: 8
+rounds: 21
 seed: 0
 split:
   seed: 0
@@ -13,24 +13,24 @@ network:
   backbone: vit_small_patch14_dinov2.lvd142m
   pretrained: true
   image_size: 154
-  blocks: all
-  head: lesion
+  blocks: 6
+  head: probe
   train_blocks: 0
   mirror_test: true
   mixed_precision: true
 training:
-  epochs: 1
-  batch_size: 64
+  epochs: 3
+  batch_size: 16
   learning_rate: 5.0e-05
-  head_rate_factor: 300.0
+  head_rate_factor: 80.0
   weight_decay: 0.01
   schedule: cosine
   warmup: 0.08
   decay_every: 30
-  augment: none
+  augment: full
   views: 6
-  mask_weight: 4.0
-  choose_from_last: 1.0
+  mask_weight: 1.0
+  choose_from_last: 0.01
 strategy:
   algorithm: fedavg
   mu: 0.03
@@ -39,7 +39,7 @@ strategy:
   server_optimiser: none
   server_rate: 0.001
 synthetic:
-  source: none
+  source: phantom
   folder: null
   per_class: 150
   amount: validated
@@ -90,7 +90,7 @@ harmonisation:
     identity_weight: 0.0
 privacy:
   epsilon: 8.0
-  clip: 1.0
+  clip: 0.25
 evaluation:
   sensitivity: 0.9
   min_cell: 5

@@ -14,7 +14,7 @@ network:
   pretrained: true
   image_size: 154
   blocks: 6
-  head: margin
+  head: mass
   train_blocks: 0
   mirror_test: true
   mixed_precision: true
@@ -39,7 +39,11 @@ strategy:
   server_optimiser: none
   server_rate: 0.001
 synthetic:
-  source: sites
+  source: phantom
+  phantom:
+    count: 1024
+    steps: 250
+    seed: 0
   folder: null
   per_class: 60
   amount: validated

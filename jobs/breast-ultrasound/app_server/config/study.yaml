@@ -14,7 +14,7 @@ network:
   pretrained: true
   image_size: 154
   blocks: 6
-  head: margin
+  head: mass
   train_blocks: 0
   mirror_test: true
   mixed_precision: true
@@ -39,7 +39,7 @@ strategy:
   server_optimiser: none
   server_rate: 0.001
 synthetic:
-  source: sites
+  source: phantom
   folder: null
   per_class: 150
   amount: validated
