@@ -175,7 +175,7 @@ class Screen:
         around = height * width - (bottom - top) * (right - left)
 
         def outside(flags: Flags) -> int:
-            return np.count_nonzero(flags) - np.count_nonzero(crop(flags, box))
+            return int(np.count_nonzero(flags) - np.count_nonzero(crop(flags, box)))
 
         if top < _MARGIN * height or outside(self._ground | (np.abs(self._steps) <= 1)) < 0.55 * around:
             return False
