@@ -6,10 +6,11 @@ from fedward.config.harmonisation import HarmonisationConfig
 from fedward.harmonisation.cyclegan import fit_translator
 from fedward.harmonisation.translators import translate
 from fedward.images import ImageSet
+from fedward.synthetic.phantom.exports import HOSPITAL_SCANNERS
 from support.phantoms import drawn
 
 RANDOM = np.random.default_rng(0)
-IMAGES = drawn(130, size=80)[0]
+IMAGES = drawn(130, size=80, scanner=HOSPITAL_SCANNERS[1])[0]
 
 
 def labelled(images, labels=None):
@@ -60,7 +61,8 @@ def test_the_cyclegan_learns_a_shading_that_histogram_matching_cannot_undo(tmp_p
 def test_a_difference_in_class_balance_is_not_taken_for_a_scanners_look(tmp_path):
     def site(sick):
         labels = (np.arange(60) < sick).astype(np.int64)
-        return labelled((IMAGES[:60] // 2 + 100 * labels[:, None, None]).astype(np.uint8), labels)
+        alike = np.tile(IMAGES[:6], (10, 1, 1))  # so that the sites differ in nothing else
+        return labelled((alike // 2 + 100 * labels[:, None, None]).astype(np.uint8), labels)
 
     own = site(6)
     assert np.abs(fitted("histogram", own, site(54), tmp_path)(own.images) - own.images).mean() < 4

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fedward.config.harmonisation import HarmonisationConfig
+from fedward.config.reader_versions import READER, ReaderVersion
 from fedward.config.settings import Backbone, Digest, Name, Settings, added_key
 from fedward.config.synthetic import SyntheticConfig
 from fedward.errors import InputError
@@ -101,6 +102,8 @@ class StudyConfig(Settings):
     format_version: Literal[1] = 1
     name: Name = "study"
     purpose: str = added_key("", max_length=1000)  # for the hospitals' officers
+    # Set by fedward for a study or a model of release 0.1, whose key must not change with it.
+    reader: ReaderVersion = added_key(READER)
     classes: tuple[str, ...] = Field(("benign", "malignant"), min_length=2)
     rounds: NonNegativeInt = 12
     seed: NonNegativeInt = 0
@@ -171,7 +174,7 @@ class StudyConfig(Settings):
     @property
     def key(self) -> str:
         """Changes with every key that would change the result."""
-        return hashlib.sha256(self.model_dump_json(exclude={"federation"}).encode()).hexdigest()
+        return hashlib.sha256(self.model_dump_json(exclude={"federation", "reader"}).encode()).hexdigest()
 
     @property
     def harmonised(self) -> bool:
@@ -221,7 +224,7 @@ class StudyConfig(Settings):
 
     def differences(self, earlier: "StudyConfig") -> list[str]:
         """A line for each key that would change the result."""
-        old, new = (_flatten(study.model_dump(exclude={"federation"})) for study in (earlier, self))
+        old, new = (_flatten(study.model_dump(exclude={"federation", "reader"})) for study in (earlier, self))
         return [f"{k} was {old.get(k)}, now {new.get(k)}" for k in new | old if old.get(k) != new.get(k)]
 
     def refuse(self, changes: list[str]) -> None:

@@ -14,7 +14,7 @@ from fedward.errors import FedwardError, InputError
 from fedward.experiments.run import own_folder
 from fedward.experiments.sites import prepare_sites
 from fedward.flare.job import check_site_names
-from fedward.intake.site_data import SiteData, open_site_data
+from fedward.intake.site_data import SiteData, open_study_data
 from fedward.protocol.progress import Progress, ProgressCallback, Tell
 from fedward.server.initial_weights import feature_weights
 from fedward.server.pool_folder import SPLIT_FILE
@@ -73,4 +73,4 @@ def _open(name: str, folder: Path, study: StudyConfig) -> SiteData:
     config = load_site_config(folder)
     if gate.refusals(("synthetic_images",), config.release, budget.allowance(study, config.privacy)):
         raise InputError(f"{name} has a privacy budget, or releases no synthetic images. Leave it out.")
-    return open_site_data(folder, classes=study.classes, split=study.split)
+    return open_study_data(folder, study)

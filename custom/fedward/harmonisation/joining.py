@@ -9,7 +9,7 @@ from fedward.errors import InputError
 from fedward.harmonisation.fitting import TranslatorFitting
 from fedward.harmonisation.translators import translator_path
 from fedward.images import ImageSet
-from fedward.intake.site_data import open_site_data
+from fedward.intake.site_data import open_study_data
 from fedward.protocol.messages import Translation
 from fedward.storage import model_folder
 
@@ -21,7 +21,7 @@ def fit_own_translator(site_dir: Path, model_dir: Path) -> tuple[Translation, Pa
     if card.harmonisation is None:
         raise InputError(f"The model in {folder} is not harmonised, and needs no translator.")
     study, model = card.study, Classifier(card.study.network, len(card.study.classes)).to(device)
-    data = open_site_data(site_dir, classes=study.classes, split=study.split)
+    data = open_study_data(site_dir, study)
     if not (data.patient_count("train") and data.patient_count("validation")):
         raise InputError(f"{site_dir} has too few patients to fit a translator and check it. Add more.")
     model.load(model_folder.read_weights(folder, card))

@@ -20,7 +20,7 @@ from fedward.harmonisation.fitting import translated
 from fedward.harmonisation.translators import load_translator
 from fedward.images import ImageSet
 from fedward.intake.images.cache import feature_cache
-from fedward.intake.site_data import open_site_data
+from fedward.intake.site_data import open_study_data
 from fedward.sampling import subsample
 from fedward.storage import model_folder
 from fedward.storage.files import write_json
@@ -38,7 +38,7 @@ def write_separability(folders: Mapping[str, Path], out: Path) -> None:
     frozen = digest(model.weights(trained=False))
     sets, before, after = [], [], []
     for folder in folders.values():
-        data = open_site_data(folder, classes=study.classes, split=study.split)
+        data = open_study_data(folder, study)
         images = data.images("train", size=study.network.image_size)
         images = images.select(subsample(IMAGES // len(folders), of=len(images)))
         changed = translated(images, load_translator(card, folder), folder, device)

@@ -221,7 +221,7 @@ def open_study_data(site_dir: Path, study: StudyConfig) -> SiteData:
         site_dir,
         classes=study.classes,
         split=study.split,
-        reader=getattr(study, "reader", READER),
+        reader=study.reader,
         keep_proportions=study.network.keep_proportions,
         only_tests=study.evaluation.model is not None,
     )

@@ -8,6 +8,7 @@ from typing import Generic, Literal, TypeVar
 
 from fedward import __version__
 from fedward.config.limits import MAX_MESSAGE_BYTES, too_large
+from fedward.config.reader_versions import FIRST_READER, ReaderVersion
 from fedward.config.settings import Settings
 from fedward.config.study import CENTRALISED, StudyConfig
 from fedward.errors import InputError
@@ -60,10 +61,16 @@ class Enrolment(Settings):
     format_version: Literal[1] = 1
     study: StudyConfig
     members: dict[str, Participant]
+    reader: ReaderVersion = FIRST_READER  # release 0.1 named none
 
     @property
     def key(self) -> str:
-        return hashlib.sha256(self.model_dump_json(exclude={"study": {"federation"}}).encode()).hexdigest()
+        content = self.model_dump_json(exclude={"study": {"federation", "reader"}, "reader": True})
+        return hashlib.sha256(content.encode()).hexdigest()
+
+    def resumed(self, study: StudyConfig) -> StudyConfig:
+        """A study goes on with the image reader that it began with."""
+        return study.model_copy(update={"reader": self.reader})
 
     def refuse_other_cohorts(self, found: dict[str, str]) -> None:
         changes = [
@@ -151,6 +158,7 @@ class Participants:
             message = f"federation.quorum is {self.quorum}, with only {voters} sites. Lower it."
             raise StudyStopped("refused", message)
         earlier = read_enrolment(folder, study, federation.sites)
+        self.study = study = earlier.resumed(study) if earlier else study
         self._setup_deadline = max(study.federation.deadline, MIN_SETUP_DEADLINE)
         replies = federation.ask(Check(study=study), sites=federation.sites, deadline=MIN_SETUP_DEADLINE)
         self.checked = sort_replies(
@@ -161,7 +169,7 @@ class Participants:
         self._setup: dict[
             str, tuple[Request, float]
         ] = {}  # with its deadline, by the digest that names its result
-        self.enrolment = earlier or Enrolment(study=study, members=found)
+        self.enrolment = earlier or Enrolment(study=study, members=found, reader=study.reader)
         self.members = self.enrolment.members
         if earlier is None:
             self.checked.require(len(federation.sites), "The check before round one")

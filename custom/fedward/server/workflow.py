@@ -87,6 +87,7 @@ def train_model(
     decision, feature_stats, calibration_notes = calibrate(sites, state.best_weights, reference)
     card = ModelCard(
         study=study,
+        reader=study.reader,
         round=state.best_round,
         weights_digest=digest(frozen | state.best_weights),
         decision=decision,

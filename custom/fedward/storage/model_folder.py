@@ -76,9 +76,10 @@ def read_card(folder: Path) -> ModelCard:
     content = read_json(folder / CARD, format_version=3)
     try:
         # Earlier formats name no reader, because there was only one.
-        return ModelCard.model_validate({"reader": FIRST_READER} | content)
+        card = ModelCard.model_validate({"reader": FIRST_READER} | content)
     except ValidationError:
         raise Damaged(f"{folder / CARD} is damaged. Copy the folder again.") from None
+    return card.model_copy(update={"study": card.study.model_copy(update={"reader": card.reader})})
 
 
 def read_weights(folder: Path, card: ModelCard) -> Arrays:

@@ -19,9 +19,9 @@ HEIGHT = 192
 HOSPITAL_SIZE = 160
 # Each lies outside the ranges of the server's pool, as a real hospital's scanner would.
 HOSPITAL_SCANNERS = (
-    Scanner(pulse_mm=(0.045, 0.06), dynamic_range_db=(58, 64), sharpening=(1.1, 1.4), marked_share=0.0),
-    Scanner(pulse_mm=(0.16, 0.19), beam_ratio=(1.1, 1.4), mean_grey=(0.47, 0.52), marked_share=0.5),
-    Scanner(speckle=(0.92, 1.0), dynamic_range_db=(26, 30), peak_grey=(0.6, 0.68), marked_share=0.1),
+    Scanner(beam_ratio=(3.4, 4.0), speckle=(0.05, 0.13), sharpening=(1.05, 1.2), marked_share=0.0),
+    Scanner(pulse_mm=(0.16, 0.19), speckle=(0.15, 0.5), mean_grey=(0.46, 0.5), marked_share=0.3),
+    Scanner(pulse_mm=(0.145, 0.16), speckle=(0.2, 0.5), peak_grey=(0.6, 0.68), marked_share=0.1),
 )
 
 
