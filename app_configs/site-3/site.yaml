@@ -6,4 +6,5 @@ classes: [benign, malignant]
 release:
   allow: [classifier_weights, synthetic_images, metrics]
   min_patients: 5
+  review_studies: true
   review_images: true

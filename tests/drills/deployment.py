@@ -1,21 +1,27 @@
 """Kits started as real processes, on loopback or in two network namespaces of their own."""
 
+import os
 import secrets
 import shutil
 import subprocess
 import sys
+import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import yaml
+from typer.testing import CliRunner
 
 from drills.throttle import throttled
+from fedward.cli.main import app
 from fedward.flare.poc import free_port, loopback_project
 from fedward.flare.processes import Processes, end_marked, flare_environment, marked
 from fedward.flare.provision import BUILDERS
-from support.studies import SITES, command, fedward
+from fedward.site import proposals
+from support.federations import undecided
+from support.studies import SITES, change_site, command, fedward
 
 ADMIN = "admin@example.org"
 INJECTION = Path(__file__).parent / "injection"
@@ -36,19 +42,49 @@ def run(*words):
     subprocess.run([str(word) for word in words], check=True, capture_output=True)
 
 
+@contextmanager
+def officers(site_dirs):
+    """While the block runs, each request is approved at the folders that `site_dirs()` gives."""
+    ended = threading.Event()
+
+    def approve():
+        while not ended.wait(0.2):
+            for folder in site_dirs():
+                for proposal in undecided(folder):
+                    proposals.decide(folder, proposal, approve=True, officer="Drill")
+
+    thread = threading.Thread(target=approve)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+
+
 class Deployment(ExitStack):
     """With `site_folders`, kits from `fedward provision`. Without, stock kits from `nvflare provision`.
 
     `release` is a function that runs another release's Python, to make the kits. `link` is the sites' bits per second.
+    The hospitals review studies, and at each of `approving` an officer approves every request. The default is all.
     """
 
     def __init__(
-        self, folder, site_folders=None, *, namespaces=False, injection=INJECTION, release=None, link=None
+        self,
+        folder,
+        site_folders=None,
+        *,
+        namespaces=False,
+        injection=INJECTION,
+        release=None,
+        link=None,
+        approving=None,
     ):
         super().__init__()
         self.folder, self.site_folders, self.injection = folder, site_folders, injection
         self._release, self._link = release, link
         self.sites = tuple(site_folders or SITES)
+        self.approving = tuple(site_folders or ()) if approving is None else approving
         self.hub, self.remote = (f"drill-{secrets.token_hex(4)}" if namespaces else None for _ in range(2))
         self.server = "server" if namespaces else "localhost"
         self.project = loopback_project(self.sites, port=free_port())
@@ -67,6 +103,7 @@ class Deployment(ExitStack):
             if self._link:
                 self._throttle()
             self.callback(lambda: [end_marked(processes.mark) for processes in self.processes.values()])
+            self.enter_context(officers(lambda: map(self.site, self.approving)))
             for name in (self.server, *self.sites):
                 self.start(name)
             wait_until(
@@ -86,7 +123,8 @@ class Deployment(ExitStack):
             else:
                 fedward("provision", project_file, "--out", self.kits, check=True)
             for name, folder in self.site_folders.items():
-                shutil.copytree(folder, self.kits / name / "site", dirs_exist_ok=True)
+                shutil.copytree(folder, self.site(name), dirs_exist_ok=True)
+                change_site(self.site(name), release={"review_studies": True})
             return
         run(
             "env",
@@ -103,6 +141,15 @@ class Deployment(ExitStack):
         self.kits = self.kits / "fedward" / "prod_00"
         resources = self.kits / self.server / "local" / "resources.json.default"
         resources.write_text(resources.read_text().replace("/tmp/nvflare", str(self.folder)))
+
+    def site(self, name):
+        return self.kits / name / "site"
+
+    def status(self):
+        """In this process, because drills ask for it again and again."""
+        done = CliRunner().invoke(app, ["status", "--admin-kit", str(self.kits / ADMIN)])
+        assert done.exit_code == 0, done.exception
+        return done.stdout
 
     def _throttle(self):
         port = self.project["participants"][0]["fed_learn_port"]
@@ -137,7 +184,10 @@ class Deployment(ExitStack):
         namespace = self.remote if name == "site-3" else self.hub
         inside = ["ip", "netns", "exec", namespace] if namespace else []
         return self.processes[name].start(
-            [*inside, *words], PYTHONPATH=str(self.injection), DRILL_FOLDER=str(self.folder), **options
+            [*inside, *words],
+            PYTHONPATH=os.pathsep.join(filter(None, [str(self.injection), os.environ.get("PYTHONPATH")])),
+            DRILL_FOLDER=str(self.folder),
+            **options,
         )
 
     def start(self, name):
@@ -179,6 +229,15 @@ class Deployment(ExitStack):
             return end_marked(self.processes[name].mark)
         (process,) = self.find(name, word)
         process.kill()
+
+    def stop(self, name):
+        """As systemd does: SIGTERM to every process, and SIGKILL to those that outlast it."""
+        processes = marked(self.processes[name].mark)
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+        psutil.wait_procs(processes, timeout=2)
+        self.kill(name)
 
     def job_processes(self):
         words = ("worker_process", "runner_process", "fedward.site.worker")

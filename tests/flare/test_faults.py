@@ -2,6 +2,7 @@
 
 import pytest
 
+from drills.officers import drill_consent
 from drills.ours import drill_fedward
 
 pytestmark = pytest.mark.flare
@@ -20,3 +21,7 @@ def test_a_slow_site_is_left_out_of_a_round_and_rejoins(sites, tmp_path):
     _, results = drill_fedward("slow", tmp_path / "drill", sites)
     assert [len(record["trained"]) for record in results["rounds"]] == [3, 2, 3]
     assert "deadline" in results["rounds"][1]["missed_training"]["site-3"]
+
+
+def test_a_console_job_goes_through_a_changed_study_restarts_and_a_withdrawal(sites, tmp_path):
+    drill_consent("console", tmp_path / "drill", sites)

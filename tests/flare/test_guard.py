@@ -9,6 +9,7 @@ import pytest
 from nvflare.private.admin_defs import Message
 
 from drills.deployment import ADMIN, Deployment, wait_until
+from fedward import __version__
 from fedward.errors import InputError
 from fedward.flare import guard
 from fedward.flare.job import CLIENT_CONFIG
@@ -20,7 +21,7 @@ from support.studies import fedward, results_of, set_options
 # Everything else that FLARE's client would act on. Read what a new one does before you add it here or open it.
 CLOSED = {
     "admin": "train.get_scopes train.delete_run train.restart train.abort_task train.configure_job_log "
-    "sys.shell sys.info sys.report_version sys.report_env sys.configure_site_log resource_manager.report_resources "
+    "sys.shell sys.info sys.report_env sys.configure_site_log resource_manager.report_resources "
     "info.show_stats info.show_errors info.reset_errors",
     "client_command": "check_status abort_task show_stats show_errors reset_errors configure_job_log",
     "aux_communication": "__do_task__ __job_heartbeat__ __sync_runner__ __task_check__ fed.event "
@@ -107,9 +108,11 @@ def test_a_released_kit_refuses_to_work_until_it_is_upgraded_and_then_obeys_only
         assert deployment.submit(*study).wait(180) == 1
         assert "site-1 has a kit without fedward's guard" in deployment.log(ADMIN)
         assert not ledger.read(kit / "site").entries
+        assert "site-1 does not say how it is" in deployment.status()
 
         upgrade(deployment, "site-1")
         fedward("upgrade", deployment.kits / ADMIN, check=True)
+        assert re.search(rf"site-1 +yes +{__version__} +yes", deployment.status())
         replies = cheat(deployment, shell, delete, ["train.deploy", "site", ""])
         assert (
             "invalid_request" in replies[0] and "invalid_request" in replies[1] and "not a UUID" in replies[2]

@@ -50,6 +50,12 @@ def test_the_deployment_guides_commands_lead_to_a_model(machine, exports):
             continue
         shell(block.replace("--out run", " ".join(["--out run", *set_options()])) + "touch done", wait=False)
         wait_until(
+            lambda: "study (waiting for site-1, site-2, site-3)" in processes.log.read_text(), "the request"
+        )
+        for name in SITES:
+            listed = fedward("site", "approve", folder / "kits" / name / "site", check=True).stdout
+            fedward(*listed.partition("Then: fedward")[2].splitlines()[0].split(), check=True)
+        wait_until(
             lambda: "images (waiting for site-1, site-2, site-3)" in processes.log.read_text(), "the wait"
         )
         for name in SITES:

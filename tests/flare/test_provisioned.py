@@ -77,7 +77,7 @@ def test_a_committed_job_goes_through_the_console_and_no_patient_name_reaches_th
     assert "met an error" in results["rounds"][1]["missed_training"]["site-3"]
     assert (delivery / "report.html").exists()
     for name in SITES:
-        recorded = [f"{e.sha256} {e.bytes}" for e in ledger.read(deployment.kits / name / "site").entries]
+        recorded = [f"{e.sha256} {e.bytes}" for e in ledger.read(deployment.site(name)).entries if e.bytes]
         assert (deployment.folder / "wiretap" / name).read_text().splitlines() == recorded
     for name in ("site.log", "cohort.csv"):
         assert PLANTED in (deployment.kits / "site-3" / "site" / name).read_text()

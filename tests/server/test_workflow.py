@@ -278,7 +278,7 @@ def test_every_sites_problems_are_told_at_once(exports, tmp_path):
     with pytest.raises(StudyStopped) as stop:
         run(tiny_study(), Tapped(sites), tmp_path / "out")
     _, strict, unchecked, unset = str(stop.value).splitlines()
-    assert all(word in strict for word in ("classifier_weights", "synthetic_images", "min_patients"))
+    assert all(word in strict for word in ("classifier_weights", "min_patients"))
     assert "fedward site check" in unchecked
     assert "fedward site init" in unset
 

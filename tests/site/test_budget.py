@@ -1,15 +1,22 @@
+import shutil
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fedward.classifier.accounting import epsilon_of
+from fedward.config.site_policy import Budget
+from fedward.config.study import StudyConfig
 from fedward.protocol.faults import Fault
-from fedward.protocol.messages import failure
+from fedward.protocol.messages import Check, Train, failure
 from fedward.protocol.progress import StudyStopped
-from fedward.site import ledger
+from fedward.site import budget, ledger
 from fedward.site.site import Site
-from support.federations import Tapped, ask, run, run_until
-from support.studies import SITES, change_site, tiny_study
+from support.federations import Tapped, ask, deciding, reviewing, run, run_until
+from support.studies import PRIVATE, SITES, change_site, make_site, tiny_study
 
 HEAD = ("network.train_blocks=0", "training.augment=none")
+EPSILONS = st.floats(0.1, 1000)
 
 
 def spent(folder):
@@ -17,7 +24,7 @@ def spent(folder):
 
 
 def test_a_budget_applies_unasked_and_covers_all_that_the_site_trains(cli, sites, tmp_path):
-    folder = change_site(sites["site-1"], privacy={"epsilon": 4})
+    folder = change_site(sites["site-1"], privacy={"epsilon": 16})
     results = run(tiny_study(*HEAD, "harmonisation.method=histogram"), Tapped(sites), tmp_path / "out")
     assert results["sites"]["site-1"]["privacy"] == {
         "epsilon": pytest.approx(4, abs=0.02),
@@ -29,7 +36,7 @@ def test_a_budget_applies_unasked_and_covers_all_that_the_site_trains(cli, sites
     assert results["harmonisation"]["sites"]["site-1"]["reason"] == "private"
     assert all(record["trained"]["site-1"] is None for record in results["rounds"])  # no training loss
     assert all(entry.spend or entry.releases == ("metrics",) for entry in ledger.read(folder).entries)
-    assert "of 4." in cli("site", "ledger", folder)[1]
+    assert "of 16." in cli("site", "ledger", folder)[1]
 
 
 def test_a_site_with_a_budget_gives_no_image_and_no_generator(sites, tmp_path):
@@ -52,14 +59,54 @@ def test_the_budget_holds_across_restarts_and_studies_and_training_stops_when_it
     folder = change_site(sites["site-1"], privacy={"epsilon": 4})
     study = tiny_study(*HEAD, "synthetic.source=none", "federation.quorum=all", "privacy.epsilon=100")
     run_until(5, study, sites, tmp_path / "out")  # the second round's updates are sent, and lost
+    run_until(6, study, sites, tmp_path / "out")  # and so are the last round's
+    first, lost, again, last = (spend.noise for spend in ledger.read(folder).spends)
+    assert first == lost < again <= 2 * first and last == pytest.approx(again, rel=0.03)
     results = run(study, Tapped(sites), tmp_path / "out")
     assert (results["status"], results["rounds_completed"]) == ("completed", 2)
     assert "Training stopped after round 2 of 3: the privacy budget is spent at site-1." in results["notes"]
     with pytest.raises(StudyStopped, match="site-1 has spent its privacy budget"):
         run(study, Tapped(sites), tmp_path / "next")
-    assert 3.98 < spent(folder) <= 4
+    assert 3.9 < spent(folder) <= 4
     guest = tiny_study(*HEAD, "rounds=1", "synthetic.source=none", "evaluation.only=site-1")
     assert "site-1" in run(guest, Tapped(sites), tmp_path / "guest")["test"]["sites"]
+
+
+@given(whole=EPSILONS, cap=st.none() | EPSILONS, asked=st.none() | EPSILONS)
+def test_a_grant_is_within_every_limit_and_never_the_whole_budget_unasked(whole, cap, asked):
+    study = StudyConfig(privacy={"epsilon": asked})
+    grant = budget.allowance(study, Budget(epsilon=whole, per_study=cap)).epsilon
+    assert 0 < grant <= min(filter(None, (whole, cap, asked)))
+    assert grant == min(filter(None, (whole, cap, asked))) if asked else grant < whole
+
+
+def test_a_smoke_test_leaves_enough_for_the_real_study(sites, tmp_path):
+    alone = {"site-1": change_site(sites["site-1"], privacy={"epsilon": 8})}
+    run(tiny_study(*HEAD, "rounds=1", "synthetic.source=none"), Tapped(alone), tmp_path / "smoke")
+    assert spent(alone["site-1"]) == pytest.approx(2, abs=0.02)
+    assert run(tiny_study(*PRIVATE), Tapped(alone), tmp_path / "real")["rounds_completed"] == 3
+    assert 7.85 < spent(alone["site-1"]) <= 8
+
+
+def test_a_study_spends_what_its_page_says_and_cannot_spend_it_twice(sites, tmp_path, browse):
+    folder = change_site(sites["site-1"], privacy={"epsilon": 8, "per_study": 3})
+    study, alone = tiny_study(*PRIVATE), {"site-1": folder}
+    run(study, reviewing(alone), tmp_path / "first", deciding(alone))
+    said = browse(next(folder.glob("requests/*.html"))).inner_text("#budget")
+    assert "ε = 3.0" in said and f"{spent(folder):.2f} of its budget of 8" in said
+    with pytest.raises(StudyStopped, match="site-1 has spent its privacy budget, or all that it granted"):
+        run(study, reviewing(alone), tmp_path / "again")
+    assert 2.98 < spent(folder) <= 3
+
+
+def test_a_budget_needs_patient_ids_even_if_the_server_skips_the_check(exports, tmp_path):
+    export = shutil.copytree(exports["site-1"], tmp_path / "export")
+    rows = (export / "labels.csv").read_text().splitlines()
+    (export / "labels.csv").write_text("\n".join(",".join(row.split(",")[:2]) for row in rows))
+    site = Site("a", change_site(make_site(tmp_path / "site", export), privacy={"epsilon": 8}))
+    study = tiny_study(*HEAD, "privacy.epsilon=1")
+    for request in (Check(study=study), Train(study=study, frozen="0" * 64, round=0)):
+        assert ask(site, request) == failure(Fault.NO_PATIENT_IDS)
 
 
 def test_a_smaller_study_epsilon_leaves_the_rest_and_a_cut_ledger_does_not_refill_it(sites, tmp_path):

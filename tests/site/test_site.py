@@ -39,7 +39,6 @@ def test_the_gate_holds_even_if_the_server_skips_the_check(exports, tmp_path):
 
 def test_generator_weights_stay_by_default(sites):
     refusal = failure(Fault.REFUSES_GENERATOR_WEIGHTS)
-    assert ask(sites["site-1"], Check(study=tiny_study("synthetic.source=federated"))) == refusal
     assert ask(sites["site-1"], TrainGenerator(study=tiny_study(), round=0)) == refusal
     assert ask(sites["site-1"], GENERATE.model_copy(update={"arrays": FEATURES})) == refusal
 

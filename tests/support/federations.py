@@ -4,9 +4,14 @@ import pytest
 
 from fedward.experiments.local import LocalFederation
 from fedward.protocol.messages import read_reply
+from fedward.protocol.progress import AWAITING_CONSENT
 from fedward.server.workflow import run_study
+from fedward.site import ledger, proposals
+from fedward.site.site import Site
 from fedward.storage.packing import pack
-from support.studies import results_of
+from support.studies import change_site, results_of
+
+SUBMITTER = "lead@example.org (consortium, lead)"
 
 
 class Tapped(LocalFederation):
@@ -53,3 +58,28 @@ def run_until(kill_at, study, sites, out):
     federation.meddle = meddle
     with pytest.raises(Killed):
         run(study, federation, out)
+
+
+def reviewing(folders, meddle=lambda site, request, reply: reply, *, submitter=SUBMITTER):
+    """A federation of sites as they are in a deployment, where each study waits for an officer."""
+    federation = Tapped(folders, meddle)
+    for name, folder in folders.items():
+        change_site(folder, release={"review_studies": True})
+        federation.members[name] = Site(name, folder, submitter=submitter)
+    return federation
+
+
+def undecided(site_dir):
+    return [it for it in proposals.proposals(site_dir) if it.decision(ledger.read(site_dir)) is None]
+
+
+def deciding(folders, **choices):
+    """A progress callback at which the officers decide. They approve, unless `choices` has options for their site."""
+
+    def report(progress):
+        for name in progress.waiting_for if progress.stage == AWAITING_CONSENT else ():
+            for proposal in undecided(folders[name]):
+                options = {"approve": True, "officer": f"Officer of {name}", **choices.get(name, {})}
+                proposals.decide(folders[name], proposal, **options)
+
+    return report

@@ -10,6 +10,8 @@ from fedward.cli.site_commands import check as check_site
 
 job_app = typer.Typer()
 
+AdminKit = Annotated[Path, typer.Option(help="The admin's kit folder.")]
+
 
 def provision(
     project: Annotated[Path, typer.Argument(help="A FLARE project file, such as app_configs/project.yml.")],
@@ -62,7 +64,7 @@ def build(
 
 def submit(
     study: Study,
-    admin_kit: Annotated[Path, typer.Option(help="The admin's kit folder.")],
+    admin_kit: AdminKit,
     out: Annotated[Path, typer.Option(help="The folder for the results and the model.")],
     site: SiteNames = None,
     wait: Annotated[float, typer.Option(min=1, help="Seconds to wait for a lost server or quorum.")] = 3600,
@@ -84,3 +86,18 @@ def submit(
         typer.echo("The job goes on at the server. Run the same command to follow it again.", err=True)
         raise
     print_results(out)
+
+
+def status(admin_kit: AdminKit) -> None:
+    """Say who is connected and ready, who has yet to approve, how far a study is, and which certificates end soon."""
+    from tabulate import tabulate
+
+    from fedward.flare import overview
+
+    found = overview.survey(admin_kit)
+    header = ("Site", "Connected", "Release", "Ready")
+    typer.echo(tabulate(overview.site_rows(found), header, tablefmt="plain", disable_numparse=True))
+    studies = [line for view in found.studies for line in overview.study_lines(view, found)]
+    for lines in (overview.advice(found), studies or ["No study has been submitted."]):
+        if lines:
+            typer.echo("\n" + "\n".join(lines))

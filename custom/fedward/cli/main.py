@@ -48,6 +48,7 @@ for command in (
     consortium_commands.provision,
     consortium_commands.upgrade,
     consortium_commands.submit,
+    consortium_commands.status,
 ):
     app.command()(command)
 

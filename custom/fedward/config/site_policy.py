@@ -7,6 +7,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from fedward.config.settings import Settings
 
 ReleaseKind = Literal["classifier_weights", "generator_weights", "synthetic_images", "metrics"]
+# What shows or draws pictures. Differential privacy covers neither, and a site can take part without them.
+PICTURE_KINDS: frozenset[ReleaseKind] = frozenset({"generator_weights", "synthetic_images"})
 
 
 class ReleasePolicy(Settings):
@@ -30,6 +32,7 @@ class Budget(Settings):
 
     epsilon: float = Field(ge=0.1, le=1000)
     delta: float = Field(1e-5, gt=0, le=0.01)
+    per_study: float | None = Field(None, ge=0.1, le=1000, description="The most that one study may spend.")
 
 
 class Spend(Settings):

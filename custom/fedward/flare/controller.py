@@ -16,19 +16,28 @@ from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 
 from fedward.config.presets import load_study
+from fedward.config.settings import validate
 from fedward.errors import InputError
 from fedward.flare import wire
 from fedward.flare.federation import FlareFederation
 from fedward.flare.kit_settings import read_kit_settings
 from fedward.flare.wire import JobStatus
+from fedward.protocol.faults import Fault
+from fedward.protocol.messages import Answer, Reply, StudyPlan, failure
 from fedward.protocol.progress import Outcome, Progress, StudyStopped
 from fedward.runtime import keep_freed_memory
-from fedward.storage.files import write_text
-from fedward.storage.run_folder import REPORT, RESAMPLES, RESULTS, SAMPLES
+from fedward.storage.files import read_json, write_text
+from fedward.storage.run_folder import PHANTOMS, REPORT, RESAMPLES, RESULTS, SAMPLES
 
 # What a download holds. Checkpoints and the pool stay at the server.
-DELIVERED = ("model", "tensorboard", REPORT, SAMPLES, RESAMPLES, RESULTS)
+DELIVERED = ("model", "tensorboard", REPORT, SAMPLES, PHANTOMS, RESAMPLES, RESULTS)
 FAREWELL_SECONDS = 3.0
+
+
+def _write_report(folder: Path) -> None:
+    from fedward.report.run_report import write_report  # slow to import, and large
+
+    write_report(folder)
 
 
 class StudyController(Controller):
@@ -40,13 +49,18 @@ class StudyController(Controller):
         self._started: set[str] = set()
         self._followed = False
         self._outcome_read = threading.Event()
+        self._publishing = threading.RLock()  # replies arrive in FLARE's threads
+        # When the stage's first report came and how many rounds were done then, and when the last came.
+        self._pace, self._reported_at = (0.0, 0), 0.0
 
     def start_controller(self, fl_ctx: FLContext) -> None:
         workspace = fl_ctx.get_engine().get_workspace()
         self._kit = Path(workspace.get_root_dir()).absolute()
         self._study_file = Path(workspace.get_app_dir(fl_ctx.get_job_id())) / "config" / wire.STUDY_FILE
         self._delivery = Path(workspace.get_run_dir(fl_ctx.get_job_id())) / wire.RESULT_FOLDER
+        self._note = wire.watch_file(self._kit, fl_ctx.get_job_id())
         fl_ctx.get_engine().register_app_command(wire.STATUS_COMMAND, self._answer_follower)
+        fl_ctx.get_engine().register_app_command(wire.LOOK_COMMAND, self._show_status)
 
     def control_flow(self, abort_signal: Signal, fl_ctx: FLContext) -> None:
         try:
@@ -100,19 +114,29 @@ class StudyController(Controller):
         gc.freeze()
         keep_freed_memory()
         folder = self._kit / (settings.study_folder or settings.studies / study.name)
-        self._federation = FlareFederation(self, fl_ctx, abort_signal, self._sites or settings.sites)
+        self._federation = FlareFederation(
+            self, fl_ctx, abort_signal, self._sites or settings.sites, self._note_reply
+        )
+        self._publish(sites=self._federation.sites)
         try:
-            run_study(study, self._federation, folder, self._report)
+            run_study(
+                study, self._federation, folder, self._report, plan=self._plan(), write_report=_write_report
+            )
         except StudyStopped as stop:
             if stop.outcome != "refused" and not settings.study_folder:
                 with suppress(OSError):
                     self._deliver(folder)
             raise
         if not settings.study_folder:
-            from fedward.report.run_report import write_report
-
-            write_report(folder)
             self._deliver(folder)
+
+    def _plan(self) -> StudyPlan | None:
+        path = self._study_file.with_name(wire.PLAN_FILE)
+        return (
+            validate(StudyPlan, read_json(path, format_version=1), source=path.name)
+            if path.exists()
+            else None
+        )
 
     def _deliver(self, folder: Path) -> None:
         self._delivery.mkdir(exist_ok=True)
@@ -123,10 +147,30 @@ class StudyController(Controller):
                 shutil.copy(folder / name, self._delivery / name)
 
     def _report(self, progress: Progress) -> None:
+        if progress == self._status.progress:
+            return
         self.logger.info(
             f"{progress.stage} {progress.done or ''} {progress.detail} {' '.join(progress.waiting_for)}".strip()
         )
-        self._publish(progress=progress)
+        now, left = time.monotonic(), None
+        if progress.stage != self._status.progress.stage:
+            self._pace = now, progress.done
+        if progress.total and (rounds := progress.done - self._pace[1]) > 0:
+            left = (now - self._pace[0]) / rounds * (progress.total - progress.done)
+        self._reported_at = now
+        self._publish(progress=progress, seconds_left=left)
+
+    def _note_reply(self, site: str, reply: Reply) -> None:
+        with self._publishing:
+            progress, declined = self._status.progress, set(self._status.declined)
+            if reply == failure(Fault.DECLINED) or isinstance(reply, Answer):
+                now = declined - {site} if isinstance(reply, Answer) else declined | {site}
+                if now != declined:
+                    self._publish(declined=tuple(sorted(now)))
+            undecided = reply in (failure(Fault.AWAITS_CONSENT), failure(Fault.AWAITS_APPROVAL))
+            if progress.needs_a_person and not undecided:
+                rest = tuple(name for name in progress.waiting_for if name != site)
+                self._report(progress.model_copy(update={"waiting_for": rest}))
 
     def _end(self, outcome: Outcome, message: str) -> None:
         self._publish(outcome=outcome, message=message)
@@ -135,17 +179,30 @@ class StudyController(Controller):
             time.sleep(0.2)
 
     def _publish(self, **changes: Any) -> None:
-        self._status = self._status.model_copy(update=changes)
-        with suppress(OSError):
-            write_text(self._delivery / wire.STATUS_FILE, self._status.model_dump_json(indent=2))
+        with self._publishing:
+            self._status = self._status.model_copy(update=changes)
+            for path in (self._delivery / wire.STATUS_FILE, self._note):
+                with suppress(OSError):
+                    write_text(path, self._status.model_dump_json(indent=2))
 
     def _answer_follower(self, topic: str, data: Any, fl_ctx: FLContext) -> dict[str, Any]:
-        status, self._followed = self._status, True
-        if status.outcome:
+        self._followed = True
+        with suppress(OSError):
+            self._note.parent.mkdir(parents=True, exist_ok=True)
+            self._note.with_suffix(wire.FOLLOWED).touch()
+        status = self._show_status(topic, data, fl_ctx)
+        if status["outcome"]:
             self._outcome_read.set()
-        elif self._federation and (waiting := self._federation.waiting_for):
-            progress = status.progress.model_copy(update={"waiting_for": tuple(waiting)})
-            status = status.model_copy(update={"progress": progress})
+        return status
+
+    def _show_status(self, topic: str, data: Any, fl_ctx: FLContext) -> dict[str, Any]:
+        status, federation = self._status, self._federation
+        if federation and not status.outcome and not status.progress.needs_a_person:
+            progress = status.progress.model_copy(update={"waiting_for": tuple(federation.waiting_for)})
+            if left := status.seconds_left:  # a round that overruns takes nothing from those after it
+                one_round = left / ((progress.total or 0) - progress.done)
+                left -= min(time.monotonic() - self._reported_at, one_round)
+            status = status.model_copy(update={"progress": progress, "seconds_left": left})
         return status.model_dump(mode="json")
 
     def process_result_of_unknown_task(

@@ -13,6 +13,7 @@ from nvflare.apis.signal import Signal
 
 from fedward.errors import InputError
 from fedward.flare import wire
+from fedward.flare.certificates import submitter_of
 from fedward.flare.kit_settings import read_kit_settings
 from fedward.protocol.faults import Fault, SiteFault
 from fedward.protocol.messages import failure, read_request
@@ -72,4 +73,7 @@ def _supervisor_for(fl_ctx: FLContext) -> Supervisor:
     if not (wire.GUARDED in os.environ or one_machine or ships_code):
         raise SiteFault(Fault.KIT_OUTDATED)
     lock = settings.turn_lock and kit / settings.turn_lock
-    return Supervisor(name, settings.site_folder(kit, name), turn_lock=lock, one_machine=one_machine)
+    submitter = submitter_of(Path(workspace.get_app_dir(fl_ctx.get_job_id())), kit)
+    return Supervisor(
+        name, settings.site_folder(kit, name), turn_lock=lock, one_machine=one_machine, submitter=submitter
+    )

@@ -1,7 +1,7 @@
 """A Federation whose messages travel as FLARE tasks."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from nvflare.apis.controller_spec import ClientTask, Task
@@ -34,9 +34,14 @@ class _Kept(NamedTuple):
 
 class FlareFederation:
     def __init__(
-        self, controller: Controller, fl_ctx: FLContext, abort: Signal, sites: Sequence[str]
+        self,
+        controller: Controller,
+        fl_ctx: FLContext,
+        abort: Signal,
+        sites: Sequence[str],
+        on_reply: Callable[[str, Reply], None],
     ) -> None:
-        self._controller, self._fl_ctx, self._abort = controller, fl_ctx, abort
+        self._controller, self._fl_ctx, self._abort, self._on_reply = controller, fl_ctx, abort, on_reply
         self._in_job = {client.name for client in fl_ctx.get_engine().get_clients()}
         self.sites = tuple(sorted(sites or self._in_job))
         self.waiting_for: list[str] = []
@@ -47,9 +52,9 @@ class FlareFederation:
 
         def receive(client_task: ClientTask, fl_ctx: FLContext) -> None:
             blob = client_task.result.pop(wire.MESSAGE, None)
-            replies[client_task.client.name] = (
-                read_reply(blob) if isinstance(blob, bytes) else failure(Fault.ERROR)
-            )
+            reply = read_reply(blob) if isinstance(blob, bytes) else failure(Fault.ERROR)
+            self._on_reply(client_task.client.name, reply)
+            replies[client_task.client.name] = reply
 
         # A site that FLARE has given up on is still offered the task, so that it can rejoin, but not waited for.
         if targets := [site for site in sites if site in self._in_job]:

@@ -21,10 +21,11 @@ STUCK_SECONDS = 8.0
 REJOIN_POLL_SECONDS = 5.0
 
 
-def job_status(session: Session, job_id: str) -> JobStatus | None:
+def job_status(session: Session, job_id: str, *, follow: bool = True) -> JobStatus | None:
     """None while the controller is starting or ending. Raises JobNotRunning when it has no process."""
     try:
-        return JobStatus.model_validate(session.do_app_command(job_id, wire.STATUS_COMMAND, None))
+        topic = wire.STATUS_COMMAND if follow else wire.LOOK_COMMAND
+        return JobStatus.model_validate(session.do_app_command(job_id, topic, None))
     except (api_spec.InternalError, api_spec.NoReply):
         return None
 
@@ -112,7 +113,7 @@ class Follower:
             return
         jobs = self.admin.call(jobs_by_site)
         idle = {site for site in self.sites if site in jobs and self.job_id not in jobs[site]}
-        idle -= self.deploy_errors().keys()
+        idle -= {*self.deploy_errors(), *self.status.declined}
         if back := sorted(idle & self._idle):
             self._abort(f"{', '.join(back)} is back")
         self._idle, self._rejoin_at = idle, time.monotonic()

@@ -31,6 +31,7 @@ from nvflare.private.fed.client.client_req_processors import ClientRequestProces
 from fedward.config.limits import MAX_MESSAGE_BYTES
 from fedward.flare import wire
 from fedward.flare.job import CLIENT_CONFIG, CLIENT_FILE, SERVER_FILE
+from fedward.flare.site_report import SiteReporter
 from fedward.storage import model_folder
 
 # What the client's main process does for the server, and whether each request must name a job.
@@ -43,6 +44,7 @@ REQUESTS = {
     "train.abort": True,
     "train.check_status": False,
     "train.shutdown": False,
+    "sys.report_version": False,
 }
 # What a job's process does for the main process, and for the job at the server.
 JOB_COMMANDS = {"abort", "shutdown"}
@@ -60,7 +62,7 @@ CHANNELS = {
 }
 # A job for all sites brings the server's files too. The site never reads those.
 APP_FILES = {
-    *(f"config/{name}" for name in (CLIENT_FILE, SERVER_FILE, wire.STUDY_FILE)),
+    *(f"config/{name}" for name in (CLIENT_FILE, SERVER_FILE, wire.STUDY_FILE, wire.PLAN_FILE)),
     *(f"config/{wire.MODEL_FOLDER}/{name}" for name in model_folder.FILES),
 }
 _log = logging.getLogger(__name__)
@@ -72,7 +74,9 @@ class SiteGuard(FLComponent):
     def __init__(self) -> None:
         super().__init__()
         processors = ClientRequestProcessors.request_processors
-        processors[:] = [_Vetted(processor) for processor in processors]
+        reporter = SiteReporter()
+        stock = [processor for processor in processors if processor.get_topics() != reporter.get_topics()]
+        processors[:] = [_Vetted(processor) for processor in (*stock, reporter)]
         self._closed_commands = [
             c for c in AdminCommands.commands if c.get_command_name() not in JOB_COMMANDS
         ]

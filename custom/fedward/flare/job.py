@@ -13,6 +13,7 @@ import fedward
 from fedward.config.study import CENTRALISED, StudyConfig
 from fedward.errors import InputError
 from fedward.flare import wire
+from fedward.protocol.messages import StudyPlan
 from fedward.storage import model_folder
 from fedward.storage.files import write_text
 
@@ -42,7 +43,12 @@ RESERVED_NAMES = ("server", "localhost", "local", "startup", "authority", CENTRA
 
 
 def build_job(
-    study: StudyConfig, folder: Path, *, sites: Sequence[str] = (), ship_code: bool = False
+    study: StudyConfig,
+    folder: Path,
+    *,
+    sites: Sequence[str] = (),
+    ship_code: bool = False,
+    plan: StudyPlan | None = None,
 ) -> None:
     """With `sites`, a server app and an app per site. Without, one app for the whole federation."""
     check_site_names(sites)
@@ -52,6 +58,8 @@ def build_job(
         shutil.copytree(Path(scratch, study.name), folder, dirs_exist_ok=True)
     for config in (path.parent for path in folder.glob(f"*/config/{SERVER_FILE}")):
         write_text(config / wire.STUDY_FILE, yaml.safe_dump(study.model_dump(mode="json"), sort_keys=False))
+        if plan:
+            write_text(config / wire.PLAN_FILE, plan.model_dump_json())
         if source := study.evaluation.model_folder:
             shutil.copytree(source, config / wire.MODEL_FOLDER, ignore=_not_the_model)
     if ship_code:  # FedJob would ship only the modules that it sees imported, and no template or preset

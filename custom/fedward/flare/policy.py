@@ -13,6 +13,7 @@ from fedward.storage.files import write_json
 HEARTBEAT_TIMEOUT = 30
 STORAGE = "fedward.flare.storage.KitStorage"
 GUARD = "fedward.flare.guard.SiteGuard"
+KEEPER = "fedward.flare.keeper.JobKeeper"
 # FLARE sends 64 MB at a time and sends it again after 5 s, so on a slow link a backbone never arrives.
 STREAMING = {
     "streaming_window_size": 4 << 20,
@@ -47,8 +48,15 @@ def protect(kit: Path, role: str) -> None:
     components = {component["id"]: component for component in resources["components"]}
     (_protect_server if role == "server" else _protect_site)(resources, components)
     write_json(local / "resources.json", resources | {"components": list(components.values())})
-    if not (local / "authorization.json").exists():
-        write_json(local / "authorization.json", authorization())
+    rights = (
+        _settings(local / "authorization.json")
+        if (local / "authorization.json").exists()
+        else authorization()
+    )
+    for of_role in rights["permissions"].values():
+        if isinstance(of_role, dict):  # FLARE puts this command in no category. `fedward status` sends it.
+            of_role.setdefault("report_version", "any")
+    write_json(local / "authorization.json", rights)
 
 
 def _protect_site(resources: dict[str, Any], components: dict[str, Any]) -> None:
@@ -66,6 +74,7 @@ def _protect_server(resources: dict[str, Any], components: dict[str, Any]) -> No
     components["job_manager"]["args"]["uri_root"] = JOBS
     components["job_store"]["path"] = STORAGE
     components.pop("log_receiver", None)
+    components["fedward_keeper"] = {"id": "fedward_keeper", "path": KEEPER}
 
 
 def _settings(path: Path) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from cryptography import x509
 from nvflare.lighter.constants import CtxKey
 from nvflare.lighter.prov_utils import prepare_builders
 from nvflare.lighter.provision import prepare_project
@@ -16,7 +15,9 @@ from nvflare.lighter.provisioner import Provisioner
 
 from fedward.config.settings import read_yaml
 from fedward.errors import InputError
+from fedward.flare.certificates import expiry
 from fedward.flare.job import check_site_names
+from fedward.flare.kit_guide import write_guide
 from fedward.flare.kit_settings import FILE, KitSettings, read_kit_settings
 from fedward.flare.policy import protect
 
@@ -53,6 +54,8 @@ def provision(project_file: Path, out: Path) -> list[Kit]:
         (out / name).chmod(0o700)
     shutil.rmtree(built)
     configure_kits(out, roles)
+    for name, role in roles.items():
+        write_guide(out / name, role)
     for name in (name for name, role in roles.items() if role == "client"):
         (out / name / "site").mkdir(exist_ok=True)
         given, placed = project_file.parent / name / "site.yaml", out / name / "site" / "site.yaml"
@@ -104,13 +107,9 @@ def upgrade_kit(kit: Path) -> list[Path]:
     settings = read_kit_settings(kit)
     protect(kit, roles[0])
     settings.write(kit)
+    write_guide(kit, roles[0])
     folders = [kit / folder for folder in settings.site_folders.values()] or [kit / "site"]
     return folders if roles[0] == "client" else []
-
-
-def expiry(kit: Path) -> datetime:
-    files = [*kit.glob("startup/*.crt"), kit / "startup" / "rootCA.pem"]
-    return min(x509.load_pem_x509_certificate(path.read_bytes()).not_valid_after_utc for path in files)
 
 
 def _run_flare(project: dict[str, Any], source: Path, workspace: Path) -> Path:

@@ -19,15 +19,11 @@ from fedward.flare.admin import Admin, Unreachable
 from fedward.flare.follow import Follower, job_status, jobs_by_site
 from fedward.flare.job import build_job
 from fedward.flare.kit_settings import read_kit_settings
-from fedward.flare.wire import JobStatus
-from fedward.protocol.progress import CHECKING, TRAINING, Progress, ProgressCallback, StudyStopped
+from fedward.flare.wire import FRUITLESS_JOBS, GRACE_SECONDS, JobStatus
+from fedward.protocol.messages import StudyPlan
+from fedward.protocol.progress import CHECKING, Progress, ProgressCallback, StudyStopped
 from fedward.storage.files import atomic_path
 from fedward.storage.run_folder import read_results, require_own_outputs
-
-# Jobs in a row that may end without finishing a round.
-FRUITLESS_JOBS = 4
-# How long the other sites wait for one that is missing, when they could go on without it.
-GRACE_SECONDS = 20.0
 
 
 @dataclass
@@ -39,6 +35,7 @@ class Submission:
     sites: Sequence[str] = ()
     patience: float = 600.0  # seconds to wait for a server or a quorum that has gone away
     ship_code: bool = False
+    plan: StudyPlan | None = None  # the comparison that the study is a run of
 
     def run(self) -> None:
         """Leave the results in `out`, or raise the study's own error."""
@@ -61,8 +58,9 @@ class Submission:
             stop, reached = self._conclude(admin, job), job.status.progress
             if stop is None:
                 return
-            done = reached.done if reached.stage == TRAINING else 0
-            fruitless, rounds_done = 0 if done > rounds_done else fruitless + 1, max(rounds_done, done)
+            # Officers may take days, in which hospitals restart any number of times.
+            got_on = reached.rounds_done > rounds_done or (reached.needs_a_person and bool(job.ended_for))
+            fruitless, rounds_done = 0 if got_on else fruitless + 1, max(rounds_done, reached.rounds_done)
             first_check_failed = (
                 not attempt and job.status.outcome == "interrupted" and reached.stage == CHECKING
             )
@@ -115,7 +113,7 @@ class Submission:
     def _submit(self, session: Session) -> str:
         with tempfile.TemporaryDirectory() as scratch:
             job = Path(scratch) / self.study.name
-            build_job(self.study, job, sites=self.sites, ship_code=self.ship_code)
+            build_job(self.study, job, sites=self.sites, ship_code=self.ship_code, plan=self.plan)
             return session.submit_job(str(job))
 
     def _conclude(self, admin: Admin, job: Follower) -> StudyStopped | None:

@@ -27,6 +27,11 @@ class Fault(StrEnum):
     REFUSES_SYNTHETIC_IMAGES = "refuses_synthetic_images"
     REFUSES_METRICS = "refuses_metrics"
     AWAITS_APPROVAL = "awaits_approval"
+    AWAITS_CONSENT = "awaits_consent"
+    DECLINED = "declined"
+    BEYOND_APPROVAL = "beyond_approval"
+    NO_PATIENT_IDS = "no_patient_ids"
+    FEW_OF_A_CLASS = "few_of_a_class"
     BUDGET_SPENT = "budget_spent"
     OUTSIDE_BUDGET = "outside_budget"
     NEEDS_PRIVATE_RECIPE = "needs_private_recipe"
@@ -42,7 +47,7 @@ class Fault(StrEnum):
     @property
     def may_pass(self) -> bool:
         """Whether submitting the same study again can cure it."""
-        return self in (Fault.ABSENT, Fault.LATE, Fault.CRASHED, Fault.NOT_STORED)
+        return self in (Fault.ABSENT, Fault.LATE, Fault.CRASHED, Fault.NOT_STORED, Fault.AWAITS_CONSENT)
 
     @property
     def explanation(self) -> str:
@@ -57,6 +62,7 @@ class Reason(StrEnum):
     COLLAPSED = "collapsed"
     UNLIKE = "unlike"
     REJECTED = "rejected"
+    DECLINED = "declined"
     PRIVATE = "private"
     TARGET = "target"
     STRUCTURE = "structure"
@@ -110,12 +116,24 @@ _EXPLANATIONS = {
     ),
     Fault.REFUSES_METRICS: f"does not release metrics. {_ALLOW}",
     Fault.AWAITS_APPROVAL: "has synthetic images that wait for `fedward site approve`. After that, submit the study again.",
-    Fault.BUDGET_SPENT: "has spent its privacy budget. It can still evaluate: list it in evaluation.only.",
+    Fault.AWAITS_CONSENT: "has not approved the study, or its approval has expired. Its officer must run `fedward site approve`.",
+    Fault.DECLINED: "has declined the study, or withdrawn from it.",
+    Fault.BEYOND_APPROVAL: (
+        "was asked for more than its officer approved. If interruptions used up the spare answers, "
+        "the officer can approve the study again."
+    ),
+    Fault.NO_PATIENT_IDS: (
+        "lacks patient ids, which a privacy budget needs and which keep a patient out of two splits. "
+        "Its administrator can set patient_column or patient_pattern in site.yaml."
+    ),
+    Fault.FEW_OF_A_CLASS: "has so few cases of a class that some of its figures will be withheld.",
+    Fault.BUDGET_SPENT: "has spent its privacy budget, or all that it granted this study. It can still evaluate: list it in evaluation.only.",
     Fault.OUTSIDE_BUDGET: (
         "trains with differential privacy, which covers no generator. Set synthetic.source to phantom, sites or none."
     ),
     Fault.LEDGER_BROKEN: (
-        "cannot tell what is left of its privacy budget. Its administrator must run `fedward site ledger`."
+        "cannot tell what is left of its privacy budget, or what it has approved. "
+        "Its administrator must run `fedward site ledger`."
     ),
     Fault.KIT_OUTDATED: (
         "has a kit without fedward's guard, and refuses all work until it has one. "
@@ -143,6 +161,7 @@ _REASONS = {
     Reason.COLLAPSED: "its generator has collapsed, and draws much the same image each time",
     Reason.UNLIKE: "its generator's images are too unlike its real ones",
     Reason.REJECTED: "its reviewer did not approve them",
+    Reason.DECLINED: "it declined that part of the study",
     Reason.PRIVATE: "it trains with differential privacy, which covers no generator or translator",
     Reason.TARGET: "it is the target site",
     Reason.STRUCTURE: "translation changed the images' structure",

@@ -8,16 +8,20 @@ from typing import Annotated, Any, Literal, Protocol
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, TypeAdapter
 
 from fedward import __version__
-from fedward.config.settings import Digest, Settings, Share
+from fedward.config.settings import Digest, Name, Settings, Share
 from fedward.config.site_policy import Spend
 from fedward.config.study import StudyConfig
 from fedward.metrics.summaries import CalibrationScores, Decision, Distances, SiteMetrics
 from fedward.protocol.faults import Fault, Reason
+from fedward.storage.model_folder import ModelCard
 from fedward.storage.packing import Packed, unpack
+
+MAX_RUNS = 10_000
+RELEASE = r"^[\w.+-]{1,32}$"
 
 
 class Message(Packed):
-    version: str = Field(__version__, pattern=r"^[\w.+-]{1,32}$")
+    version: str = Field(__version__, pattern=RELEASE)
 
 
 class Request(Message):
@@ -25,10 +29,25 @@ class Request(Message):
     study: StudyConfig
 
 
+class PlannedStudy(Settings):
+    study: StudyConfig
+    sites: tuple[Name, ...]
+
+
+class StudyPlan(Settings):
+    """What an officer is asked to approve at once: one study, or the runs of a comparison."""
+
+    format_version: Literal[1] = 1
+    name: Name
+    runs: tuple[PlannedStudy, ...] = Field(max_length=MAX_RUNS)
+
+
 class Check(Request):
-    """Can this site take part?"""
+    """Can this site take part, and will it?"""
 
     kind: Literal["check"] = "check"
+    plan: StudyPlan | None = None
+    wait: NonNegativeFloat = 0  # seconds for which to await the officer's decision
 
 
 class Store(Request):
@@ -98,6 +117,16 @@ class Evaluate(AboutModel):
     trained_in: str  # the study's name
 
 
+class Deliver(AboutModel):
+    """Keep the finished model and its report."""
+
+    kind: Literal["deliver"] = "deliver"
+    card: ModelCard
+    pool: Digest | None  # of a harmonised model
+    report: str  # HTML
+    results: Digest  # names this edition of the results
+
+
 class Answer(Message):
     kind: str
     cohort: Digest  # one hash of all the site's data, so that a change during a study is noticed
@@ -108,6 +137,7 @@ class Status(Answer):
     image_count: NonNegativeInt
     stored: tuple[Digest, ...]
     simulated: bool
+    results: Digest | None = None  # those of this study that the site holds
 
 
 class Complexity(Answer):
@@ -180,6 +210,10 @@ class Evaluation(Answer):
 
     kind: Literal["figures"] = "figures"
     metrics: SiteMetrics
+
+
+class Receipt(Answer):
+    kind: Literal["receipt"] = "receipt"
 
 
 class Failure(Message):

@@ -21,6 +21,10 @@ class Progress(Settings):
     waiting_for: tuple[str, ...] = ()
 
     @property
+    def rounds_done(self) -> int:
+        return self.done if self.stage == TRAINING else 0
+
+    @property
     def needs_a_person(self) -> bool:
         """A comparison puts its run's stage in `detail`."""
         return not {AWAITING, AWAITING_CONSENT}.isdisjoint((self.stage, self.detail))

@@ -57,7 +57,7 @@ def _score_complexity(participants: Participants, features: str) -> ComplexitySc
     answers = participants.ask(
         ScoreComplexity(study=participants.study, features=features), Complexity, deadline=deadline
     )
-    answers.require(len(participants.trainers), "Choosing the target site")
+    answers.require_all("Choosing the target site")
     return ComplexityScores(scores={site: answer.score for site, answer in answers.given.items()})
 
 
@@ -65,11 +65,11 @@ def harmonise(
     participants: Participants, request: Harmonise, checkpoints: Checkpoints
 ) -> dict[str, Translation]:
     """Sites are asked again when a study resumes, in case one has lost its translator. Then any may be away."""
-    sites, deadline = participants.federation.sites, participants.study.federation.generator_deadline
+    sites, deadline = participants.sites, participants.study.federation.generator_deadline
     answers = participants.ask(request, Harmonised, sites=sites, deadline=deadline)
 
     def record() -> Translations:
-        answers.require(len(sites), "Fitting the translators")
+        answers.require_all("Fitting the translators")
         return Translations(sites={site: answer.translation for site, answer in answers.given.items()})
 
     return checkpoints.once("translations", Translations, record, key=participants.enrolment.key).sites

@@ -3,39 +3,41 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
 from fedward import __version__
 from fedward.config.limits import MAX_MESSAGE_BYTES, too_large
 from fedward.config.reader_versions import FIRST_READER, ReaderVersion
-from fedward.config.settings import Settings
+from fedward.config.settings import Settings, added_key
 from fedward.config.study import CENTRALISED, StudyConfig
 from fedward.errors import InputError
 from fedward.protocol.faults import Fault
 from fedward.protocol.messages import (
     Answer,
-    Check,
     Failure,
     Federation,
     Harmonise,
+    PlannedStudy,
     Reply,
     Request,
     Status,
     Store,
+    StudyPlan,
     Train,
     Trained,
     TrainGenerator,
     failure,
 )
-from fedward.protocol.progress import StudyStopped
+from fedward.protocol.progress import ProgressCallback, StudyStopped
+from fedward.server.invitation import DECLINED, MIN_SETUP_DEADLINE, UNDECIDED, invite
 from fedward.storage.files import read_json, write_json
 from fedward.storage.packing import Arrays, digest
+from fedward.storage.run_folder import is_completed
 
 A = TypeVar("A", bound=Answer)
 T = TypeVar("T", bound=Trained)
-# Starting Python and receiving frozen weights take time that a short round's deadline does not allow for.
-MIN_SETUP_DEADLINE = 300.0
 
 
 class BudgetsSpent(Exception):
@@ -62,6 +64,8 @@ class Enrolment(Settings):
     study: StudyConfig
     members: dict[str, Participant]
     reader: ReaderVersion = FIRST_READER  # release 0.1 named none
+    # The invited sites that take no part: those that declined, and those that did not decide in time.
+    left_out: dict[str, Literal["declined", "undecided"]] = added_key({})
 
     @property
     def key(self) -> str:
@@ -94,8 +98,14 @@ class Answers(Generic[A]):
             self, given={site: it.model_copy(update={"arrays": {}}) for site, it in self.given.items()}
         )
 
-    def with_fault(self, fault: Fault) -> list[str]:
-        return [site for site, faults in self.faults.items() if fault in faults]
+    def with_fault(self, *wanted: Fault) -> list[str]:
+        return [site for site, faults in self.faults.items() if set(wanted) & set(faults)]
+
+    def require_all(self, what: str, *, excused: Sequence[Fault] = ()) -> None:
+        """Of the sites that are still in the study."""
+        self.require(
+            len(self.given) + len(self.missed) - len(self.with_fault(Fault.DECLINED, *excused)), what
+        )
 
     def require(self, count: int, what: str) -> None:
         if len(self.given) < count:
@@ -138,52 +148,98 @@ def read_enrolment(folder: Path, study: StudyConfig, sites: Sequence[str]) -> En
         )
     earlier = Enrolment.model_validate(read_json(path, format_version=1))
     changes = study.differences(earlier.study)
-    if sorted(sites) != sorted(earlier.members):
+    if sorted(set(sites) - earlier.left_out.keys()) != sorted(earlier.members):
         changes.append(f"the sites were {', '.join(sorted(earlier.members))}, now {', '.join(sorted(sites))}")
     study.refuse(changes)
     return earlier
 
 
 class Participants:
-    """Checks every site on creation. A new study needs them all; a resumed one goes on with a quorum."""
+    """Checks every site on creation. A new study needs all that do not decline; a resumed one goes on with a quorum.
 
-    def __init__(self, federation: Federation, study: StudyConfig, folder: Path) -> None:
+    `plan` has the other runs of a comparison, which officers approve together with this one.
+    """
+
+    def __init__(
+        self,
+        federation: Federation,
+        study: StudyConfig,
+        folder: Path,
+        report: ProgressCallback = lambda progress: None,
+        plan: StudyPlan | None = None,
+    ) -> None:
         self.federation, self.study = federation, study
         study.check_sites(federation.sites)
-        self.trainers = tuple(filter(study.trains_at, federation.sites))
-        self.testers = tuple(site for site in federation.sites if site != CENTRALISED)
-        voters = len(self.trainers or self.testers)
-        self.quorum = study.federation.sites_needed(voters)
-        if self.quorum > voters:
-            message = f"federation.quorum is {self.quorum}, with only {voters} sites. Lower it."
-            raise StudyStopped("refused", message)
+        self._setup_deadline = max(study.federation.deadline, MIN_SETUP_DEADLINE)
+        self._holders: dict[str, set[str]] = {}
+        # Each with its deadline, by the digest that names its result.
+        self._setup: dict[str, tuple[Request, float]] = {}
         earlier = read_enrolment(folder, study, federation.sites)
         self.study = study = earlier.resumed(study) if earlier else study
-        self._setup_deadline = max(study.federation.deadline, MIN_SETUP_DEADLINE)
-        replies = federation.ask(Check(study=study), sites=federation.sites, deadline=MIN_SETUP_DEADLINE)
+        # The quorum is of those invited, so refusals never lower it.
+        self._take(sorted([*earlier.members, *earlier.left_out]) if earlier else federation.sites)
+        self._voters = self.trainers or self.testers
+        self.quorum = study.federation.sites_needed(len(self._voters))
+        if self.quorum > len(self._voters):
+            message = f"federation.quorum is {self.quorum}, with only {len(self._voters)} sites. Lower it."
+            raise StudyStopped("refused", message)
+        plan = plan or StudyPlan(name=study.name, runs=(PlannedStudy(study=study, sites=self.sites),))
+        if earlier:
+            self._take(sorted(earlier.members))
+        is_settled = partial(self._can_resume, folder) if earlier else self._cannot_begin
+        replies = invite(federation, study, self.sites, plan, report, is_settled=is_settled)
         self.checked = sort_replies(
             replies, Status, lambda site, status: self._size_problem(site, status, replies)
         )
-        found = {site: Participant.of(status) for site, status in self.checked.given.items()}
-        self._holders: dict[str, set[str]] = {}
-        self._setup: dict[
-            str, tuple[Request, float]
-        ] = {}  # with its deadline, by the digest that names its result
-        self.enrolment = earlier or Enrolment(study=study, members=found, reader=study.reader)
+        self.enrolment = earlier or self._enrol(replies, folder)
         self.members = self.enrolment.members
-        if earlier is None:
-            self.checked.require(len(federation.sites), "The check before round one")
-            write_json(folder / "study.json", self.enrolment.model_dump(mode="json"))
-        self.enrolment.refuse_other_cohorts({site: member.cohort for site, member in found.items()})
+        self.enrolment.refuse_other_cohorts({site: it.cohort for site, it in self.checked.given.items()})
+
+    def _take(self, sites: Sequence[str]) -> None:
+        self.sites = tuple(sites)
+        self.trainers = tuple(filter(self.study.trains_at, sites))
+        self.testers = tuple(site for site in sites if site != CENTRALISED)
+
+    def _can_resume(self, folder: Path, replies: dict[str, Reply]) -> bool:
+        ready = sum(isinstance(replies.get(site), Status) for site in self._voters)
+        return ready >= self.quorum or is_completed(folder)
+
+    def _cannot_begin(self, replies: dict[str, Reply]) -> bool:
+        """Then nobody is kept waiting to hear why."""
+        broken = any(isinstance(it, Failure) and it not in (UNDECIDED, DECLINED) for it in replies.values())
+        return broken or sum(replies[site] != DECLINED for site in self._voters) < self.quorum
+
+    def _enrol(self, replies: dict[str, Reply], folder: Path) -> Enrolment:
+        checked, what = self.checked, "The check before round one"
+        checked.require_all(what, excused=[Fault.AWAITS_CONSENT])
+        voted = {site: status for site, status in checked.given.items() if site in self._voters}
+        replace(checked, given=voted).require(self.quorum, what)
+        if (target := self.study.harmonisation.target) in checked.missed and self.trainers:
+            raise StudyStopped(
+                "failed", f"The target of harmonisation, {target}, {checked.missed[str(target)]}"
+            )
+        enrolment = Enrolment(
+            study=self.study,
+            reader=self.study.reader,
+            members={site: Participant.of(status) for site, status in checked.given.items()},
+            left_out={
+                site: "declined" if replies[site] == DECLINED else "undecided" for site in checked.missed
+            },
+        )
+        write_json(folder / "study.json", enrolment.model_dump(mode="json"))
+        self._take(list(checked.given))
+        self.checked = Answers(checked.given, {}, {})
+        return enrolment
 
     def _size_problem(self, site: str, status: Status, replies: dict[str, Reply]) -> str | None:
         if site not in self.trainers:
             return None
         if not status.image_count:
             return "has no training images."
-        others = [r.image_count for s in self.trainers if s != site and isinstance(r := replies[s], Status)]
+        asked = [replies[s] for s in self.trainers if s != site and replies[s] not in (UNDECIDED, DECLINED)]
+        others = [reply.image_count for reply in asked if isinstance(reply, Status)]
         ratio = self.study.federation.max_size_ratio
-        if len(others) == len(self.trainers) - 1 > 0 and status.image_count > ratio * sum(others):
+        if len(others) == len(asked) > 0 and status.image_count > ratio * sum(others):
             return (
                 f"claims {status.image_count} training images, over {ratio:g} times all other sites together. "
                 "If that is true, raise federation.max_size_ratio."
@@ -253,15 +309,19 @@ class Participants:
         }
         return [sent for name, sent in self._setup.items() if name in names]
 
+    def offer(self, arrays: Arrays) -> str:
+        """The digest that names the arrays. They are sent only to a site that says it lacks them."""
+        name = digest(arrays)
+        self._setup[name] = Store(study=self.study, arrays=arrays), self._setup_deadline
+        return name
+
     def share(self, arrays: Arrays, sites: Sequence[str]) -> str:
         """Send arrays to those of the sites that do not hold them, and return the digest that names them."""
-        name = digest(arrays)
+        name = self.offer(arrays)
         held = {site for site, status in self.checked.given.items() if name in status.stored}
         held = self._holders.setdefault(name, held)
-        request = Store(study=self.study, arrays=arrays)
-        self._setup[name] = request, self._setup_deadline
         if lacking := [site for site in sites if site not in held]:
-            answers = self.ask(request, Status, sites=lacking, deadline=self._setup_deadline)
+            answers = self.ask(self._setup[name][0], Status, sites=lacking, deadline=self._setup_deadline)
             answers.require(
                 min(self.quorum, len(sites)) - len(held & set(sites)), "Sending the weights and the pool"
             )

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedward.config.study import StudyConfig
-from fedward.protocol.faults import Fault
+from fedward.protocol.faults import Fault, Reason
 from fedward.protocol.messages import Generate, Samples, Screening
 from fedward.protocol.progress import AWAITING, Progress, ProgressCallback
+from fedward.server.invitation import APPROVAL_WAIT_SECONDS
 from fedward.server.participants import Participants
 from fedward.storage.packing import Arrays, Stored
 
-# How long a site holds a request while it awaits approval. Each one that runs out costs a line in its ledger.
-APPROVAL_WAIT_SECONDS = 600.0
+# A site that answers so gives no images, and the pool is made without it.
+REFUSALS = (Fault.DECLINED, Fault.REFUSES_SYNTHETIC_IMAGES, Fault.REFUSES_GENERATOR_WEIGHTS)
 
 
 class Contribution(Screening):
@@ -76,17 +77,26 @@ def _await_samples(
     while True:
         answers = participants.ask(request, Samples, vet=vet, sites=waiting, deadline=patience + request.wait)
         given |= answers.given
-        asked, waiting, left = (
-            len(waiting),
-            answers.with_fault(Fault.AWAITS_APPROVAL),
-            ends - time.monotonic(),
-        )
-        if not waiting or len(waiting) < len(answers.missed) or (request.wait and left <= 0):
+        refused = answers.with_fault(*REFUSALS)
+        given |= {site: _nothing(study, participants.members[site].cohort) for site in refused}
+        waiting, left = answers.with_fault(Fault.AWAITS_APPROVAL), ends - time.monotonic()
+        if not waiting or len(waiting) + len(refused) < len(answers.missed) or (request.wait and left <= 0):
             # The pool serves the whole study, so a site that is away now would lose more than a round.
-            answers.require(asked, "Making the synthetic pool")
+            answers.require_all("Making the synthetic pool", excused=REFUSALS)
+            if request.wait:
+                report(Progress(stage="Making the synthetic pool"))
             return given
         report(Progress(stage=AWAITING, waiting_for=tuple(waiting)))
         request = request.model_copy(update={"wait": float(np.clip(left, 0.1, APPROVAL_WAIT_SECONDS))})
+
+
+def _nothing(study: StudyConfig, cohort: str) -> Samples:
+    size, withheld = (
+        study.synthetic.generator.image_size,
+        dict.fromkeys(range(len(study.classes)), Reason.DECLINED),
+    )
+    arrays = {"images": np.zeros((0, size, size), np.uint8), "labels": np.zeros(0, np.int64)}
+    return Samples(cohort=cohort, screening=Screening(withheld=withheld), arrays=arrays)
 
 
 def _well_formed(samples: Samples, study: StudyConfig, per_class: int) -> bool:

@@ -16,7 +16,7 @@ from torchvision.utils import make_grid
 from fedward import __version__
 from fedward.config.study import StudyConfig
 from fedward.errors import FedwardError, InputError
-from fedward.protocol.faults import Reason
+from fedward.protocol.faults import Fault, Reason
 from fedward.protocol.messages import Evaluation, Translation
 from fedward.protocol.progress import StudyStopped
 from fedward.server import evaluation
@@ -71,7 +71,7 @@ def write_results(folder: Path, model: FinishedModel, test: Answers[Evaluation])
         write_bytes(folder / run_folder.SAMPLES, png_bytes(sample_sheet(model.pool.arrays)))
     if model.start:
         write_bytes(folder / run_folder.PHANTOMS, png_bytes(model.start.arrays["sheet"]))
-    write_json(folder / run_folder.RESULTS, _completed(model, evaluation.summarise(test)))
+    write_json(folder / run_folder.RESULTS, _completed(model, test))
 
 
 @contextmanager
@@ -107,7 +107,7 @@ def _as_stop(error: Exception) -> StudyStopped:
     return StudyStopped("refused" if isinstance(error, InputError) else "failed", str(error))
 
 
-def _completed(model: FinishedModel, test: dict[str, Any]) -> dict[str, Any]:
+def _completed(model: FinishedModel, test: Answers[Evaluation]) -> dict[str, Any]:
     study, members, card, history = (
         model.sites.study,
         model.sites.participants.members,
@@ -115,6 +115,7 @@ def _completed(model: FinishedModel, test: dict[str, Any]) -> dict[str, Any]:
         model.history,
     )
     pool, translations, notes, start = model.pool, model.translations, model.notes, model.start
+    left_out = model.sites.participants.enrolment.left_out
     spent = {site: cost.model_dump() for record in history for site, cost in record.privacy.items()}
     return {
         **_common(study, history, "completed"),
@@ -122,6 +123,7 @@ def _completed(model: FinishedModel, test: dict[str, Any]) -> dict[str, Any]:
         "weights_digest": card.weights_digest,
         "notes": [
             *filter(None, [card.caution]),
+            *_refusals(left_out, test, history),
             *notes,
             *(
                 f"{site}'s ε does not cover all that it has released: some weights or images left without differential privacy."
@@ -132,7 +134,8 @@ def _completed(model: FinishedModel, test: dict[str, Any]) -> dict[str, Any]:
         ],
         "validation": {"mean_auc": history[card.round - 1].mean_auc if history else start and start.mean_auc},
         "decision": card.decision.model_dump(),
-        "test": test,
+        "test": evaluation.summarise(test),
+        "left_out": left_out,
         "synthetic": {
             "source": study.synthetic.source,
             "phantoms": start and start.model_dump(exclude={"format_version"}) | {"mean_auc": start.mean_auc},
@@ -162,6 +165,18 @@ def _completed(model: FinishedModel, test: dict[str, Any]) -> dict[str, Any]:
             for site, member in members.items()
         },
     }
+
+
+def _refusals(
+    left_out: Mapping[str, str], test: Answers[Evaluation], history: Sequence[RoundRecord]
+) -> list[str]:
+    words = {"declined": "declined the study", "undecided": "did not approve the study in time"}
+    notes = [f"{site} {words[why]}, and had no part in it." for site, why in left_out.items()]
+    for site in test.with_fault(Fault.DECLINED):
+        last = max((record.round for record in history if site in record.trained), default=None)
+        trained = f"Its updates up to round {last} were used" if last else "It had trained in no round"
+        notes.append(f"{site} withdrew from the study. {trained}, and the model was not tested there.")
+    return notes
 
 
 def _notes(study: StudyConfig, pool: Pool, translations: Mapping[str, Translation]) -> list[str]:

@@ -1,5 +1,6 @@
 """A whole study over any Federation, as a list of stages. Running it again resumes it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,10 +13,12 @@ from fedward.classifier.network import Classifier, require_backbone
 from fedward.config.study import StudyConfig
 from fedward.errors import InputError
 from fedward.images import ImageSet
-from fedward.protocol.messages import Federation, Harmonise, Translation
+from fedward.protocol.faults import Fault
+from fedward.protocol.messages import Federation, Harmonise, StudyPlan, Translation
 from fedward.protocol.progress import CHECKING, TRAINING, Progress, ProgressCallback
 from fedward.server import ccva
 from fedward.server.checkpoints import Checkpoints
+from fedward.server.delivery import send_home
 from fedward.server.evaluation import calibrate, evaluate, reference_point
 from fedward.server.generator_rounds import federated_generator
 from fedward.server.initial_weights import feature_weights, initial_weights
@@ -48,19 +51,27 @@ def run_study(
     report: ProgressCallback,
     *,
     cache: Path | None = None,
+    plan: StudyPlan | None = None,
+    write_report: Callable[[Path], object] | None = None,
 ) -> None:
-    """Leave results.json and model/ in `folder`, or raise StudyStopped. Studies may share a `cache`."""
+    """Leave results.json and model/ in `folder`, or raise StudyStopped. Studies may share a `cache`.
+
+    `plan` is the comparison that the study is a run of. With `write_report`, each site gets the model and the report.
+    """
     with exclusive_use(folder, study):
-        participants = check_sites(study, federation, folder, report)
-        if nothing_is_left_to_do(participants, folder):
-            return
-        participants.checked.require(participants.quorum, "Resuming the study")
-        if study.evaluation.model:
-            model = open_model(participants, folder, report)
-        else:
-            model = train_model(participants, folder, report, cache or folder / "stages" / "features")
-        report(Progress(stage="Testing the model"))
-        write_results(folder, model, evaluate(model.sites, model.trained, model.card))
+        participants = check_sites(study, federation, folder, report, plan)
+        if not nothing_is_left_to_do(participants, folder):
+            participants.checked.require(participants.quorum, "Resuming the study")
+            if study.evaluation.model:
+                model = open_model(participants, folder, report)
+            else:
+                model = train_model(participants, folder, report, cache or folder / "stages" / "features")
+            report(Progress(stage="Testing the model"))
+            write_results(folder, model, evaluate(model.sites, model.trained, model.card))
+        if write_report:
+            report(Progress(stage="Writing the report"))
+            write_report(folder)
+            send_home(participants, folder, report)
 
 
 def train_model(
@@ -122,19 +133,21 @@ def open_model(participants: Participants, folder: Path, report: ProgressCallbac
 
 
 def check_sites(
-    study: StudyConfig, federation: Federation, folder: Path, report: ProgressCallback
+    study: StudyConfig, federation: Federation, folder: Path, report: ProgressCallback, plan: StudyPlan | None
 ) -> Participants:
     report(Progress(stage=CHECKING))
     require_backbone(study.network)
     require_backbone(study.screen_network)
-    return Participants(federation, study, folder)
+    return Participants(federation, study, folder, report, plan)
 
 
 def nothing_is_left_to_do(participants: Participants, folder: Path) -> bool:
-    """A completed study is tested again if a site missed the test and all are back."""
+    """A completed study is tested again if a site missed the test, and all that have not withdrawn are back."""
     if not run_folder.is_completed(folder):
         return False
-    return not run_folder.read_results(folder)["test"]["missed"] or bool(participants.checked.missed)
+    checked, missed = participants.checked, run_folder.read_results(folder)["test"]["missed"]
+    withdrawn = missed.keys() & checked.with_fault(Fault.DECLINED)
+    return not missed.keys() - withdrawn or bool(checked.missed.keys() - withdrawn)
 
 
 def load_network(study: StudyConfig, checkpoints: Checkpoints, key: str) -> tuple[Classifier, str]:
@@ -203,7 +216,7 @@ def send_to_sites(
     report: ProgressCallback,
 ) -> tuple[SiteClassifiers, dict[str, Translation]]:
     """Send the sites what travels only once, and have them fit their translators."""
-    study, everyone = participants.study, participants.federation.sites
+    study, everyone = participants.study, participants.sites
     sites = SiteClassifiers(
         participants, participants.share(frozen, everyone), target.translator_id if target else None
     )

@@ -1,7 +1,10 @@
 """The hospital's privacy budget. The ledger is its only account, so it holds across restarts and studies."""
 
+import bisect
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fedward.config.site_policy import Budget, Spend
 from fedward.config.study import SplitConfig, StudyConfig
@@ -9,17 +12,34 @@ from fedward.protocol.faults import Fault, SiteFault
 from fedward.site import ledger
 from fedward.storage.files import read_json, write_json
 
+if TYPE_CHECKING:
+    from fedward.site.site_study import SiteStudy
+
 PINNED_SPLIT = "pinned-split.json"
 SPARE_ANSWERS = 5
+# Of the budget, for a study that names no epsilon at a site that sets no lower `per_study`.
+UNASKED_SHARE = 0.25
+# By which a site may raise a study's noise to fit what is left. Past twice, its updates would only harm the model.
+NOISE_FACTORS = [1.01**step for step in range(71)]
 
 
 def allowance(study: StudyConfig, budget: Budget | None) -> Budget | None:
-    """What the study's noise is set for: the study's epsilon or the whole budget, whichever is less."""
-    if study.privacy.epsilon is None:
-        return budget
+    """The site's grant to one study, which its noise is set for."""
+    asked = study.privacy.epsilon
     if budget is None:
-        return Budget(epsilon=study.privacy.epsilon)
-    return Budget(epsilon=min(study.privacy.epsilon, budget.epsilon), delta=budget.delta)
+        return Budget(epsilon=asked) if asked else None
+    most = min(budget.per_study or budget.epsilon, budget.epsilon)
+    unasked = most if most < budget.epsilon else UNASKED_SHARE * budget.epsilon
+    return budget.model_copy(update={"epsilon": min(asked or unasked, most), "per_study": None})
+
+
+def planned_spends(study: StudyConfig, grant: Budget, image_count: int) -> list[Spend]:
+    """One for each round. Together they cost the grant."""
+    from fedward.classifier.accounting import probe_spend, round_spend
+
+    if study.network.head == "probe":
+        return [probe_spend(study, grant, index) for index in range(study.rounds)]
+    return [round_spend(study, grant, image_count)] * study.rounds
 
 
 def wastes_budget(study: StudyConfig, budget: Budget | None) -> bool:
@@ -31,17 +51,48 @@ def wastes_budget(study: StudyConfig, budget: Budget | None) -> bool:
     )
 
 
-def charge(site_dir: Path, spend: Spend, budget: Budget | None, *, delta: float) -> float:
-    """The site's epsilon with this spend added. Raises if the budget cannot bear it."""
+def next_spend(site: "SiteStudy", grant: Budget, round_index: int, image_count: int) -> Spend:
+    """A round's spend. Its noise is raised if other studies, or rounds that were lost, have left too little for the rest."""
+    account, rest = _account(site), planned_spends(site.study, grant, image_count)[round_index:]
+
+    def noisier(factor: float) -> list[Spend]:
+        return [spend.model_copy(update={"noise": factor * spend.noise}) for spend in rest]
+
+    def fits(factor: float) -> bool:
+        return _fits(site, grant, account, noisier(factor))
+
+    step = 0 if fits(1) else bisect.bisect_left(NOISE_FACTORS, True, key=fits)
+    if not rest or step == len(NOISE_FACTORS):
+        raise SiteFault(Fault.BUDGET_SPENT)
+    return noisier(NOISE_FACTORS[step])[0]
+
+
+def charge(site: "SiteStudy", grant: Budget, spend: Spend) -> float:
+    """The site's epsilon with this spend added. Raises if the budget or the grant cannot bear it."""
     from fedward.classifier.accounting import epsilon_of
 
-    account = ledger.read(site_dir)
-    if account.problems:
-        raise SiteFault(Fault.LEDGER_BROKEN)
-    epsilon = epsilon_of([*account.spends, spend], delta)
-    if budget and epsilon > budget.epsilon:
+    if not _fits(site, grant, account := _account(site), [spend]):
         raise SiteFault(Fault.BUDGET_SPENT)
-    return epsilon
+    return epsilon_of([*account.spends, spend], grant.delta)
+
+
+def _account(site: "SiteStudy") -> ledger.Ledger:
+    if (account := ledger.read(site.folder)).problems:
+        raise SiteFault(Fault.LEDGER_BROKEN)
+    return account
+
+
+def _fits(site: "SiteStudy", grant: Budget, account: ledger.Ledger, more: Sequence[Spend]) -> bool:
+    """A site with no budget and no officer has granted nothing: it only trains as the study asks."""
+    from fedward.classifier.accounting import epsilon_of
+
+    budget, key = site.config.privacy, site.study.key
+    if not (more and (budget or site.reviews_studies)):
+        return True
+    own = [entry.spend for entry in account.entries if entry.spend and entry.study_key == key]
+    return epsilon_of([*own, *more], grant.delta) <= grant.epsilon and (
+        budget is None or epsilon_of([*account.spends, *more], grant.delta) <= budget.epsilon
+    )
 
 
 def pin_split(site_dir: Path, split: SplitConfig, *, now: bool) -> None:

@@ -1,6 +1,7 @@
 """A site's answers about the classifier: it harmonises, trains, validates, calibrates and tests."""
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -92,13 +93,9 @@ class ClassifierHandlers:
         rates, loss, spend = site_rates(study, request.round, len(own)), math.nan, None
         mu = study.strategy.mu if study.strategy.algorithm == "fedprox" else 0.0
         if allowance := self.site.allowance:
-            from fedward.classifier.accounting import round_spend
             from fedward.classifier.private import train_privately
 
-            spend = round_spend(study, allowance, len(own))
-            budget.charge(
-                self.site.folder, spend, self.site.config.privacy, delta=allowance.delta
-            )  # to fail before the work
+            spend = budget.next_spend(self.site, allowance, request.round, len(own))
             view = own.for_epoch(study.training, request.round, 0)
             train_privately(model, view, pool, rates, study, spend=spend, mu=mu)
         else:
@@ -121,10 +118,10 @@ class ClassifierHandlers:
         )
 
     def _sum_for_probe(self, head: ProbeHead, allowance: Budget, round_index: int) -> Update:
-        from fedward.classifier.accounting import probe_spend
         from fedward.classifier.private import noisy_sum
 
-        own, spend = self._training(), probe_spend(self.study, allowance, round_index)
+        own = self._training()
+        spend = budget.next_spend(self.site, allowance, round_index, len(own))
         if self._probe_vectors is None:
             self._probe_vectors = own.vectors(lambda features: head.vectors(features)[0].detach())
         rows = probe.patient_rows(head, self._probe_vectors, own.images, centring=not round_index)
@@ -160,20 +157,20 @@ class ClassifierHandlers:
         distances = distances_from(request.reference, embeddings) if enough else None
         return Calibration(cohort=self.site.cohort, scores=scores, distances=distances)
 
-    def evaluate(self, request: Evaluate) -> Evaluation:
-        model, (data, held_out) = self._load(request), self._tested(request)
-        images = data.images("test", size=self.study.network.image_size)
-        probabilities, _ = predict_as_delivered(model, self._wrap(self._translated(images)), request.decision)
+    def predictions(
+        self, request: AboutModel, decision: Decision, data: SiteData, split: Split
+    ) -> Predictions:
+        """As the finished model gives them."""
+        model, images = self._load(request), data.images(split, size=self.study.network.image_size)
+        probabilities, _ = predict_as_delivered(model, self._wrap(self._translated(images)), decision)
         # With the draws in hand, the server could solve the resampled AUCs for each patient's score.
         seed = derive_seed("resamples", self.site.all_data.secret)
-        predictions = Predictions(
-            images.labels,
-            probabilities,
-            images.groups,
-            self.site.config.release.min_patients,
-            request.decision.threshold,
-            seed,
-        )
+        fewest = self.site.config.release.min_patients
+        return Predictions(images.labels, probabilities, images.groups, fewest, decision.threshold, seed)
+
+    def evaluate(self, request: Evaluate) -> Evaluation:
+        data, held_out = self.test_data(request.trained_on, request.trained_in)
+        predictions = self.predictions(request, request.decision, data, "test")
         metrics = site_metrics(
             predictions,
             data.subgroups("test"),
@@ -185,22 +182,20 @@ class ClassifierHandlers:
         arrays = {name: values.round(4).astype(np.float32) for name, values in predictions.resamples.items()}
         return Evaluation(cohort=self.site.cohort, metrics=metrics, arrays=arrays)
 
-    def _tested(self, request: Evaluate) -> tuple[SiteData, bool]:
+    def test_data(self, trained_on: Mapping[str, str], trained_in: str) -> tuple[SiteData, bool]:
         """The data whose test split may judge the model, and whether the site's record vouches for it."""
         study, seen = (
             self.study,
-            training_record.seen_by(self.site.folder, self.site.all_data, request.trained_on.values()),
+            training_record.seen_by(self.site.folder, self.site.all_data, trained_on.values()),
         )
         # A translator has seen the other splits, and a budget may yet be spent on them.
         everything = study.evaluation.images == "all" and not (study.harmonised or self.site.config.privacy)
         if seen is None:
             # Release 0.1 kept no record, but its ledger shows that the site trained, and splits stay as they are.
             entries = ledger.read(self.site.folder).entries
-            if any(
-                (it.format_version, it.kind, it.study) == (1, "update", request.trained_in) for it in entries
-            ):
+            if any((it.format_version, it.kind, it.study) == (1, "update", trained_in) for it in entries):
                 everything = False
-            elif self.site.name in request.trained_on:
+            elif self.site.name in trained_on:
                 raise SiteFault(Fault.NO_TRAINING_RECORD)
         data = (
             self.site.all_data.all_for_testing()

@@ -1,11 +1,11 @@
 """What may leave a site. Anything that is not listed here, and in the site's policy, stays."""
 
 import errno
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from fedward.config.site_policy import Budget, ReleaseKind, ReleasePolicy
+from fedward.config.site_policy import PICTURE_KINDS, Budget, ReleaseKind, ReleasePolicy
 from fedward.config.site_settings import SiteConfig
 from fedward.config.study import StudyConfig
 from fedward.intake.site_data import ClassMismatch, NotChecked
@@ -13,6 +13,7 @@ from fedward.protocol.faults import Fault, SiteFault
 from fedward.protocol.messages import (
     Answer,
     Evaluate,
+    Evaluation,
     Generate,
     Request,
     Samples,
@@ -20,16 +21,16 @@ from fedward.protocol.messages import (
     TrainGenerator,
     Update,
 )
-from fedward.site import budget, ledger
+from fedward.site import budget, consent, ledger
 from fedward.site.handlers import HANDLERS
 from fedward.storage.packing import pack
 
-# Differential privacy covers the classifier's training alone.
-OUTSIDE_BUDGET: set[ReleaseKind] = {"generator_weights", "synthetic_images"}
+if TYPE_CHECKING:
+    from fedward.site.site_study import SiteStudy
 
 
 def refusals(kinds: tuple[ReleaseKind, ...], policy: ReleasePolicy, allowance: Budget | None) -> list[Fault]:
-    if allowance and OUTSIDE_BUDGET & set(kinds):
+    if allowance and PICTURE_KINDS & set(kinds):
         return [Fault.OUTSIDE_BUDGET]
     return [Fault(f"refuses_{kind}") for kind in dict.fromkeys(kinds) if kind not in policy.allow]
 
@@ -40,66 +41,88 @@ def require(kinds: tuple[ReleaseKind, ...], policy: ReleasePolicy, allowance: Bu
 
 
 def kinds_needed(study: StudyConfig, site: str, *, private: bool) -> tuple[ReleaseKind, ...]:
-    """A private site adds nothing to a pool that the others can make."""
+    """What the site cannot take part without. It may keep its pictures, unless harmonisation names it as the target."""
     requests: list[type[Request]] = [Evaluate]
     if study.trains_at(site):
-        requests.insert(0, Train)
-        if study.synthetic.source == "federated":
-            requests += [Generate, TrainGenerator]
-        elif (
-            study.harmonisation.target == site
-            if study.harmonised
-            else study.synthetic.source == "sites" and not private
-        ):
+        if study.rounds:
+            requests.insert(0, Train)
+        if study.synthetic.source == "federated" and private:
+            requests.append(TrainGenerator)
+        elif study.harmonised and study.harmonisation.target == site:
             requests.append(Generate)
     return tuple(kind for request in requests for kind in HANDLERS[request].releases)
 
 
+def terms(site: "SiteStudy", request: Request) -> tuple[SiteConfig, str]:
+    """The site's settings, narrowed to what its officer approved, and that approval's id. Raises without one."""
+    if not site.reviews_studies:
+        return site.config, ""
+    decision = consent.require(site.folder, site.mark, request, site.name)
+    allow = tuple(kind for kind in site.config.release.allow if kind in decision.releases)
+    policy = site.config.release.model_copy(update={"allow": allow})
+    return site.config.model_copy(update={"release": policy}), decision.request
+
+
+def origin(site: str, study: StudyConfig, submitter: str, one_machine: bool) -> dict[str, Any]:
+    """What every line of the ledger says about who asked whom."""
+    return {
+        "site": site,
+        "study": study.name,
+        "study_key": study.key,
+        "submitter": submitter,
+        "one_machine": one_machine,
+    }
+
+
 def release(
-    answer: Answer,
-    releases: tuple[ReleaseKind, ...],
-    site_dir: Path,
-    config: SiteConfig,
-    study: StudyConfig,
-    *,
-    patient_count: int,
-    reviewed: bool,
+    answer: Answer, request: Request, site: "SiteStudy", *, patient_count: int, reviewed: bool
 ) -> bytes:
-    """The packed answer, once the policy and the budget allow it and the ledger holds it."""
+    """The packed answer, once the officer, the policy and the budget allow it and the ledger holds it."""
     images = len(answer.arrays["labels"]) if isinstance(answer, Samples) else 0
-    kinds = tuple(kind for kind in releases if images or kind != "synthetic_images")
-    allowance = budget.allowance(study, config.privacy)
-    require(kinds, config.release, allowance)
-    if patient_count < config.release.min_patients:
-        raise SiteFault(Fault.TOO_FEW_PATIENTS)
-    with ledger.lock(site_dir):
-        spend = None
+    kinds = tuple(kind for kind in HANDLERS[type(request)].releases if images or kind != "synthetic_images")
+    # Decisions take the same lock, so nothing leaves after a withdrawal has returned.
+    with ledger.lock(site.folder):
+        config, approval = terms(site, request)
+        require(kinds, config.release, site.allowance)
+        if patient_count < config.release.min_patients:
+            raise SiteFault(Fault.TOO_FEW_PATIENTS)
         if config.privacy:
-            budget.limit_answers(site_dir, study, answer.kind)
-        if isinstance(answer, Update) and allowance:
-            if (spend := answer.spend) is None:
-                raise SiteFault(Fault.BUDGET_SPENT)
-            epsilon = budget.charge(site_dir, spend, config.privacy, delta=allowance.delta)
-            answer = answer.model_copy(
-                update={
-                    "epsilon": epsilon,
-                    "delta": allowance.delta,
-                    "uncovered": bool(ledger.read(site_dir).uncovered),
-                }
-            )
+            budget.limit_answers(site.folder, site.study, answer.kind)
+        cost: dict[str, Any] = {}
+        if isinstance(answer, Update) and site.allowance:
+            answer = _charged(answer, site, site.allowance)
+            cost = {"spend": answer.spend, "epsilon": answer.epsilon}
         blob = pack(answer)
         ledger.record(
-            site_dir,
-            study=study.name,
+            site.folder,
+            **origin(site.name, site.study, site.submitter, site.one_machine),
+            **cost,
             kind=answer.kind,
             blob=blob,
             releases=kinds,
             images=images,
-            spend=spend,
-            study_key=study.key,
             reviewed=reviewed if images else None,
+            approval=approval,
+            names=_names_in(answer),
         )
     return blob
+
+
+def _charged(update: Update, site: "SiteStudy", allowance: Budget) -> Update:
+    if update.spend is None:
+        raise SiteFault(Fault.BUDGET_SPENT)
+    epsilon = budget.charge(site, allowance, update.spend)
+    uncovered = bool(ledger.read(site.folder).uncovered)
+    return update.model_copy(update={"epsilon": epsilon, "delta": allowance.delta, "uncovered": uncovered})
+
+
+def _names_in(answer: Answer) -> tuple[str, ...]:
+    """The only words of the hospital's own that any answer holds."""
+    if not isinstance(answer, Evaluation):
+        return ()
+    source, columns = answer.metrics.label_source, answer.metrics.subgroups
+    subgroups = (f"{column}: {', '.join(it.cells) or 'no subgroup'}" for column, it in columns.items())
+    return (*[f"Labels: {source}"] * bool(source), *subgroups)
 
 
 def fault_of(error: Exception) -> Fault:

@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 from filelock import FileLock
 from pydantic import ValidationError
 
-from fedward.config.settings import Settings
+from fedward.config.settings import Settings, added_key
 from fedward.config.site_policy import ReleaseKind, Spend
 from fedward.errors import InputError
 from fedward.protocol.faults import Fault
@@ -23,8 +23,24 @@ from fedward.storage.files import read_json, write_json
 from fedward.storage.packing import pack
 
 FILE, SEAL_FILE = "ledger.jsonl", "ledger-seal.json"
-_LONGEST_LINE = 4096
 _START, _LOST = "start", "lost"
+
+
+class StudyDecision(Settings):
+    request: str  # the id of its page
+    verdict: Literal["approved", "refused", "withdrawn"]
+    officer: str
+    until: datetime | None
+    runs: dict[str, str]  # the key of each study that it is about, by its mark
+    releases: tuple[ReleaseKind, ...]
+    purpose: str
+
+
+class MembershipTest(Settings):
+    auc: float | None  # None with too few patients
+    interval: tuple[float, float] | None
+    trained: int  # patients
+    others: int
 
 
 class LedgerEntry(Settings):
@@ -40,6 +56,16 @@ class LedgerEntry(Settings):
     note: str = ""
     study_key: str = ""  # tells studies of one name apart
     reviewed: bool | None = None  # whether a person approved its images. Version 1 does not say.
+    site: str = added_key("")  # the hospital's name in the federation
+    submitter: str = added_key("")
+    one_machine: bool = added_key(False)
+    approval: str = added_key("")  # the id of the request under which the reply left
+    names: tuple[str, ...] = added_key(())  # the hospital's own words in the reply
+    # The hospital's epsilon, with this spend.
+    epsilon: float | None = added_key(None)
+    # Lines that record no reply.
+    decision: StudyDecision | None = added_key(None)
+    membership: MembershipTest | None = added_key(None)
     previous: str
 
 
@@ -68,8 +94,7 @@ def record(site_dir: Path, *, study: str, kind: str, blob: bytes, **details: Any
     """Return only when the entry is on disk."""
     with lock(site_dir), (site_dir / FILE).open("a+b") as ledger:
         end = ledger.seek(0, os.SEEK_END)
-        ledger.seek(max(0, end - 2 * _LONGEST_LINE))
-        *lines, torn = ledger.read().split(b"\n")
+        *lines, torn = _tail(ledger, end).split(b"\n")
         # An entry cut short by a crash or a full disk belongs to a reply that was never sent.
         ledger.truncate(end - len(torn))
         if not lines and not (site_dir / SEAL_FILE).exists():
@@ -95,12 +120,22 @@ def record(site_dir: Path, *, study: str, kind: str, blob: bytes, **details: Any
         _write_seal(site_dir, _hash(line))
 
 
-def record_failure(site_dir: Path, *faults: Fault, study: str = "") -> bytes:
+def _tail(ledger: BinaryIO, end: int) -> bytes:
+    """Enough of the file to hold its last whole line."""
+    reach = 4096
+    while True:
+        start = ledger.seek(max(0, end - reach))
+        if (tail := ledger.read()).count(b"\n") > 1 or not start:
+            return tail
+        reach *= 4
+
+
+def record_failure(site_dir: Path, *faults: Fault, study: str = "", **details: Any) -> bytes:
     """The packed codes. They may leave unrecorded if they must, or nobody would hear of a full disk."""
     blob = pack(failure(*faults))
     with suppress(OSError):
         if site_dir.is_dir():
-            record(site_dir, study=study, kind="failure", blob=blob, note=", ".join(faults))
+            record(site_dir, study=study, kind="failure", blob=blob, note=", ".join(faults), **details)
     return blob
 
 

@@ -10,13 +10,13 @@ import numpy as np
 from fedward.config.study import StudyConfig
 from fedward.errors import InputError
 from fedward.site import ledger
+from fedward.site.proposals import ID_LENGTH, signature
 from fedward.storage import packing
 from fedward.storage.packing import Arrays, digest
 from fedward.storage.pages import write_page
 from fedward.synthetic.screened_batch import ScreenedBatch
 
 FOLDER = "outbox"
-ID_LENGTH = 12
 
 
 class Offer(ScreenedBatch):
@@ -73,19 +73,24 @@ def offers(site_dir: Path) -> list[Offer]:
 
 
 def decide(
-    site_dir: Path, offer_id: str, *, held_back: Collection[int], reject: bool = False
+    site_dir: Path,
+    offer_id: str,
+    *,
+    held_back: Collection[int],
+    reject: bool = False,
+    officer: str | None = None,
 ) -> tuple[Offer, int]:
     """Approve all but the images with these numbers, which count from 1. Returns how many may leave."""
     offer = next((offer for offer in offers(site_dir) if offer.id == offer_id.strip().lower()), None)
     if offer is None:
         raise InputError(
-            f"No images wait under '{offer_id}'. `fedward site approve {site_dir}` lists those that do."
+            f"Nothing waits under '{offer_id}'. `fedward site approve {site_dir}` lists what does."
         )
     count = len(offer.arrays["labels"])
     if unknown := [number for number in held_back if not 1 <= number <= count]:
         raise InputError(f"There is no image {unknown[0]}: the page numbers them from 1 to {count}.")
     rows = () if reject else tuple(row for row in range(count) if row + 1 not in held_back)
-    note = f"{offer.id}: {len(rows)} of {count} images approved"
+    note = f"{offer.id}: {len(rows)} of {count} images approved by {signature(officer)}"
     ledger.record(site_dir, study=offer.study.name, kind="review", blob=b"", note=note)
     packing.save(page_of(site_dir, offer).with_suffix(".review"), Review(seal=offer.seal, approved=rows))
     return offer, len(rows)

@@ -1,6 +1,8 @@
 """A hospital's only entrance."""
 
+import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,16 +18,28 @@ from fedward.intake.site_data import SiteData, check_stamp, open_study_data
 from fedward.intake.withdrawal import remove_derived_images
 from fedward.protocol.faults import Fault, SiteFault
 from fedward.protocol.messages import Check, Request, Status, Train, read_request
-from fedward.site import budget, gate, ledger, training_record
+from fedward.site import budget, consent, gate, ledger, request_page, training_record
 from fedward.site.handlers import HANDLERS, Handler
 from fedward.site.site_study import SiteStudy
 
 
 class Site:
-    """`one_machine` says that whoever runs the study holds this site's data too, so no image awaits review."""
+    """`one_machine` says that whoever runs the study holds this site's data too, so nothing awaits approval.
 
-    def __init__(self, name: str, folder: Path, *, one_machine: bool = False) -> None:
+    `submitter` signed the job. `pause` passes the time while the site waits for a person.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        folder: Path,
+        *,
+        one_machine: bool = False,
+        submitter: str = "",
+        pause: Callable[[float], None] = time.sleep,
+    ) -> None:
         self.name, self.folder, self._one_machine = name, folder, one_machine
+        self._submitter, self._pause = submitter, pause
         self._parsed: tuple[bytes, SiteConfig] | None = None
         self._current: SiteStudy | None = None
         self._checked = ""  # the state of the data when that study was opened
@@ -40,16 +54,42 @@ class Site:
             if len(blob) > MAX_MESSAGE_BYTES or limit_problems(request.study):
                 raise SiteFault(Fault.PAST_LIMIT)
             if isinstance(request, Check) and (faults := self._check(request)):
-                return ledger.record_failure(self.folder, *faults, study=request.study.name)
-            return self._answer(request, HANDLERS[type(request)], self._open(request.study))
+                return self._fail(request, *faults)
+            site = self._open(request.study)
+            if site.reviews_studies:
+                self._await_consent(request, site)
+            return self._answer(request, HANDLERS[type(request)], site)
         except Exception as error:
-            return ledger.record_failure(self.folder, self._explain_locally(error), study=request.study.name)
+            return self._fail(request, self._explain_locally(error))
 
     def open_data(self, study: StudyConfig) -> SiteData:
         return open_study_data(self.folder, study)
 
+    def _fail(self, request: Request, *faults: Fault) -> bytes:
+        return ledger.record_failure(
+            self.folder, *faults, **gate.origin(self.name, request.study, self._submitter, self._one_machine)
+        )
+
+    def _await_consent(self, request: Request, site: SiteStudy) -> None:
+        """Write the officer's page if the study needs one, and wait for as long as a check allows."""
+
+        def decided() -> bool:
+            return consent.state(self.folder, site.mark) not in ("waiting", "expired")
+
+        if isinstance(request, Check):
+            if not decided():
+                request_page.propose(site, request.plan, self.open_data)
+                site.wait_until(decided, request.wait)
+        elif (
+            consent.state(self.folder, site.mark) == "waiting"
+        ):  # the hospital changed its terms in mid-study
+            request_page.propose(site, None, self.open_data)
+
     def _answer(self, request: Request, handler: Handler, site: SiteStudy) -> bytes:
+        site.config, _ = gate.terms(site, request)  # to fail before the work
         if site.config.privacy and handler.answer is not Status:
+            if not site.all_data.has_patient_ids:
+                raise SiteFault(Fault.NO_PATIENT_IDS)
             budget.pin_split(self.folder, site.study.split, now=True)
         if handler.splits:
             private = isinstance(request, Train) and site.allowance is not None
@@ -60,14 +100,13 @@ class Site:
             self._refuse_changed_cohort(site)
         counts = [site.data.patient_count(split) for split in handler.splits or SPLITS]
         # The policy is read again after the work, so that a hospital can withdraw a release up to the last moment.
+        reviewed, site.config = site.reviews_images, self._config()
         return gate.release(
             answer,
-            handler.releases,
-            self.folder,
-            self._config(),
-            site.study,
+            request,
+            site,
             patient_count=min(counts) if handler.splits else sum(counts),
-            reviewed=site.reviews_images,
+            reviewed=reviewed,
         )
 
     def _config(self) -> SiteConfig:
@@ -100,6 +139,8 @@ class Site:
                 budget.pin_split(self.folder, study.split, now=False)
         except (InputError, SiteFault) as error:
             return [*faults, self._explain_locally(error)]
+        if config.privacy and not data.has_patient_ids:
+            faults.append(Fault.NO_PATIENT_IDS)
         sizes = [data.patient_count(split) for split in SPLITS]
         if study.trains_at(self.name) and sum(count > 0 for count in data.counts("train")) < 2:
             faults.append(Fault.ONE_CLASS)
@@ -113,7 +154,14 @@ class Site:
         if self._current is None or self._current.study != study:
             self._checked = self._data_stamp()
             self._current = SiteStudy(
-                self.name, self.folder, study, config, self.open_data(study), one_machine=self._one_machine
+                self.name,
+                self.folder,
+                study,
+                config,
+                self.open_data(study),
+                one_machine=self._one_machine,
+                submitter=self._submitter,
+                pause=self._pause,
             )
         self._refuse_changed_cohort(self._current)
         self._current.config = config

@@ -1,6 +1,8 @@
 """One study at one site: what every handler works with."""
 
+import time
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 
 from fedward.classifier.devices import best_device
@@ -8,10 +10,13 @@ from fedward.config.site_policy import Budget
 from fedward.config.site_settings import SiteConfig
 from fedward.config.study import StudyConfig
 from fedward.intake.site_data import SiteData
-from fedward.site import budget
+from fedward.protocol.messages import Deliver, Receipt
+from fedward.site import budget, consent, delivery_handler, own_results
 from fedward.site.classifier_handlers import ClassifierHandlers
 from fedward.site.received import Received
 from fedward.site.synthetic_handlers import SyntheticHandlers
+
+POLL_SECONDS = 1.0
 
 
 class SiteStudy:
@@ -26,8 +31,11 @@ class SiteStudy:
         data: SiteData,
         *,
         one_machine: bool,
+        submitter: str = "",
+        pause: Callable[[float], None] = time.sleep,
     ) -> None:
-        self.name, self.folder, self.study, self._one_machine = name, folder, study, one_machine
+        self.name, self.folder, self.study, self.one_machine = name, folder, study, one_machine
+        self.submitter, self._pause = submitter, pause
         self.config = config  # read again for each request
         self.all_data, self.cohort = data, data.fingerprint
         fraction = study.labelled_at(name) if study.trains_at(name) else 1.0
@@ -44,4 +52,31 @@ class SiteStudy:
 
     @property
     def reviews_images(self) -> bool:
-        return self.config.release.review_images and not self._one_machine
+        return self.config.release.review_images and not self.one_machine
+
+    @property
+    def reviews_studies(self) -> bool:
+        return self.config.release.review_studies and not self.one_machine
+
+    @property
+    def mark(self) -> str:
+        return self.mark_of(self.study, self.all_data)
+
+    def mark_of(self, study: StudyConfig, data: SiteData) -> str:
+        allowance = budget.allowance(study, self.config.privacy)
+        return consent.run_mark(
+            study, submitter=self.submitter, cohort_secret=data.secret, allowance=allowance
+        )
+
+    @property
+    def results_held(self) -> str | None:
+        return own_results.results_held(self.folder, self.study)
+
+    def receive(self, request: Deliver) -> Receipt:
+        return delivery_handler.receive(self, request)
+
+    def wait_until(self, decided: Callable[[], bool], seconds: float) -> None:
+        """Until a person has decided, or the time is up."""
+        ends = time.monotonic() + seconds
+        while not decided() and (left := ends - time.monotonic()) > 0:
+            self._pause(min(left, POLL_SECONDS))

@@ -14,13 +14,19 @@ from fedward.site.ledger import record_failure
 
 
 class Supervisor:
-    """Sites that share a machine take turns by a `turn_lock`. `one_machine` is as for a Site."""
+    """Sites that share a machine take turns by a `turn_lock`. `one_machine` and `submitter` are as for a Site."""
 
     def __init__(
-        self, name: str, folder: Path, *, turn_lock: Path | None = None, one_machine: bool = False
+        self,
+        name: str,
+        folder: Path,
+        *,
+        turn_lock: Path | None = None,
+        one_machine: bool = False,
+        submitter: str = "",
     ) -> None:
         self._name, self._folder = name, folder
-        self._options = [turn_lock or "", "one-machine" if one_machine else ""]
+        self._options = [turn_lock or "", "one-machine" if one_machine else "", submitter]
         self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def handle(self, request: bytes, *, give_up: Callable[[], bool]) -> bytes:

@@ -1,6 +1,5 @@
 """A site's answers about generators and their samples."""
 
-import time
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -15,15 +14,13 @@ from fedward.protocol.messages import (
     ScoreComplexity,
     TrainGenerator,
 )
-from fedward.site import gate, outbox
+from fedward.site import consent, gate, outbox
 from fedward.site.handlers import HANDLERS
 from fedward.synthetic.screening import FeatureExtractor
 from fedward.synthetic.synthesis import Synthesis, generator_images
 
 if TYPE_CHECKING:
     from fedward.site.site_study import SiteStudy
-
-POLL_SECONDS = 1.0
 
 
 class SyntheticHandlers:
@@ -63,7 +60,7 @@ class SyntheticHandlers:
         arrays, screening = outbox.leaving(batch), batch.screening
         if site.reviews_images and len(arrays["labels"]):
             offer = outbox.Offer(study=self.site.study, **dict(batch))
-            approved = outbox.leaving(batch, self._approved_rows(offer, request.wait))
+            approved = outbox.leaving(batch, self._approved_rows(offer, request))
             rejected = {
                 int(label): Reason.REJECTED for label in set(arrays["labels"]) - set(approved["labels"])
             }
@@ -73,13 +70,20 @@ class SyntheticHandlers:
             )
         return Samples(cohort=self.site.cohort, screening=screening, arrays=arrays)
 
-    def _approved_rows(self, offer: outbox.Offer, wait: float) -> tuple[int, ...]:
-        outbox.put(self.site.folder, offer)
-        ends = time.monotonic() + wait
-        while (rows := outbox.approved_rows(self.site.folder, offer)) is None:
-            if time.monotonic() >= ends:
-                raise SiteFault(Fault.AWAITS_APPROVAL)
-            time.sleep(POLL_SECONDS)
+    def _approved_rows(self, offer: outbox.Offer, request: Generate) -> tuple[int, ...]:
+        site = self.site
+        outbox.put(site.folder, offer)
+
+        def decided() -> bool:
+            if site.reviews_studies:  # the officer may answer by leaving the study, or by giving it no images
+                decision = consent.require(site.folder, site.mark, request, site.name)
+                if "synthetic_images" not in decision.releases:
+                    raise SiteFault(Fault.REFUSES_SYNTHETIC_IMAGES)
+            return outbox.approved_rows(site.folder, offer) is not None
+
+        site.wait_until(decided, request.wait)
+        if (rows := outbox.approved_rows(site.folder, offer)) is None:
+            raise SiteFault(Fault.AWAITS_APPROVAL)
         return rows
 
     @property

@@ -1,7 +1,8 @@
-"""The process in which a site works: `python -m fedward.site.worker NAME FOLDER SOCKET PARENT LOCK ONE_MACHINE`."""
+"""The process in which a site works: `python -m fedward.site.worker NAME FOLDER SOCKET PARENT LOCK ONE_MACHINE SUBMITTER`."""
 
 import sys
-from contextlib import AbstractContextManager, nullcontext, suppress
+import time
+from contextlib import nullcontext, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -10,20 +11,32 @@ from filelock import FileLock
 from fedward.runtime import end_with_parent, imports_without_gc, keep_freed_memory, return_freed_memory
 
 
-def main(name: str, folder: str, socket: str, parent: str, lock: str, one_machine: str) -> None:
+def main(
+    name: str, folder: str, socket: str, parent: str, lock: str, one_machine: str, submitter: str
+) -> None:
     end_with_parent(int(parent))
     with imports_without_gc():  # slow, so only once the watch is running
         from fedward.site.site import Site
 
-    site, connection = Site(name, Path(folder), one_machine=bool(one_machine)), Connection(int(socket))
     # Sites that share a machine take turns with all its cores, which suits sites of any size.
-    turn: AbstractContextManager[object] = FileLock(lock) if lock else nullcontext()
+    turn = FileLock(lock) if lock else None
+
+    def pause(seconds: float) -> None:
+        """The others need not wait while this site waits for a person."""
+        if turn:
+            turn.release()
+        time.sleep(seconds)
+        if turn:
+            turn.acquire()
+
+    site = Site(name, Path(folder), one_machine=bool(one_machine), submitter=submitter, pause=pause)
+    connection = Connection(int(socket))
     keep_freed_memory()
     connection.send_bytes(b"ready")
     with suppress(EOFError):
         while True:
             request = connection.recv_bytes()
-            with turn:
+            with turn or nullcontext():
                 connection.send_bytes(site.handle(request))
                 del request
                 return_freed_memory()
