@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 import torch
 
-from fedward.classifier import private
-from fedward.classifier.accounting import epsilon_of, round_spend
+from fedward.classifier import private, probe
+from fedward.classifier.accounting import epsilon_of, probe_spend, round_spend
 from fedward.classifier.features import feature_source
+from fedward.classifier.heads import ProbeHead
 from fedward.classifier.network import Classifier
 from fedward.config.presets import PRESETS, load_study
 from fedward.config.site_policy import Budget, Spend
@@ -69,7 +70,7 @@ def test_every_presets_backbone_trains_privately_and_records_no_statistics(backb
 
 @pytest.mark.parametrize("epsilon", [1, 3, 8])
 def test_googles_accountants_agree_on_epsilon(epsilon):
-    study = load_study("breast-ultrasound-private")
+    study = load_study("pneumonia", ["rounds=8", "training.epochs=1", "training.batch_size=64"])
     spend = round_spend(study, Budget(epsilon=epsilon), 315)
     step = dp_accounting.PoissonSampledDpEvent(spend.rate, dp_accounting.GaussianDpEvent(spend.noise))
     renyi, tight = (
@@ -80,3 +81,39 @@ def test_googles_accountants_agree_on_epsilon(epsilon):
     assert epsilon - 0.02 < ours <= epsilon
     assert ours == pytest.approx(renyi, rel=0.01)
     assert 0.85 * ours < tight <= ours
+
+
+@pytest.mark.parametrize("epsilon", [1, 3, 8])
+def test_googles_accountants_agree_on_the_private_presets_epsilon(epsilon):
+    study = load_study("breast-ultrasound-private")
+    spends = [probe_spend(study, Budget(epsilon=epsilon), index) for index in range(study.rounds)]
+    rounds = dp_accounting.ComposedDpEvent([dp_accounting.GaussianDpEvent(spend.noise) for spend in spends])
+    ours = epsilon_of(spends, 1e-5)
+    assert epsilon - 0.02 < ours <= epsilon
+    assert ours == pytest.approx(
+        dp_accounting.rdp.RdpAccountant().compose(rounds).get_epsilon(1e-5), rel=0.01
+    )
+    # Together, the rounds are one Gaussian mechanism, whose epsilon is known exactly.
+    exact = dp_accounting.get_epsilon_gaussian(sum(spend.noise**-2 for spend in spends) ** -0.5, 1e-5)
+    assert 0.85 * ours < exact <= ours
+
+
+def test_a_probes_sum_has_the_stated_noise():
+    found = private.noisy_sum(torch.zeros(3, 40_000), clip=0.25, noise=2.0)
+    assert (found.mean(), found.std()) == (pytest.approx(0, abs=0.05), pytest.approx(2.0, rel=0.02))
+
+
+@pytest.mark.parametrize("centring", [True, False])
+@pytest.mark.parametrize("scale", [0.01, 1e6, np.inf])
+def test_no_patient_moves_a_probes_sum_by_more_than_one_clip(centring, scale):
+    torch.manual_seed(0)
+    head, everybody = ProbeHead(8, 1), images([0, 1, 2, 2, 2, 2], size=2)
+    vectors = np.random.default_rng(0).normal(size=(6, ProbeHead.COMPONENTS + 1)).astype(np.float32)
+    vectors[2:] *= scale
+
+    def total(rows):
+        own = probe.patient_rows(head, vectors[rows], everybody.select(rows), centring=centring)
+        return private.noisy_sum(own, clip=0.25, noise=1e-12)
+
+    assert (total(slice(6)) - total(slice(2))).norm() <= 1.0001
+    assert total(slice(1)).norm() == pytest.approx(1, abs=1e-3)

@@ -2,7 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedward.classifier.schedule import batch_sizes, mixed_in, rate_factor, server_rates, site_rates
+from fedward.classifier.schedule import (
+    batch_sizes,
+    mixed_in,
+    rate_factor,
+    server_rates,
+    site_epochs,
+    site_rates,
+)
 from fedward.config.presets import load_study
 
 PAPER = load_study("breast-ultrasound-paper")
@@ -34,3 +41,8 @@ def test_batches_hold_every_image_and_never_just_one(count, size):
     sizes = batch_sizes(count, size)
     assert sum(sizes) == count
     assert 2 <= min(sizes) <= max(sizes) <= size + 1
+
+
+def test_small_sites_make_more_passes_up_to_a_limit():
+    study = load_study("breast-ultrasound", ["training.epochs=2", "training.min_steps=32"])
+    assert [site_epochs(study, images) for images in (8, 128, 256, 5000)] == [6, 4, 2, 2]

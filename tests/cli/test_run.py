@@ -1,8 +1,12 @@
+import json
 import shutil
 
 import pytest
 from PIL import Image
 
+from fedward.config.presets import load_study
+from fedward.config.study import StudyConfig
+from fedward.experiments.run import as_it_began
 from fedward.synthetic.phantom.exports import write_phantom_hospital
 from support.studies import outcome_of, results_of, rows_of, set_options, site_options, weights_digest
 
@@ -199,3 +203,13 @@ def test_a_generated_pool_feeds_a_study_whose_sites_release_no_image(cli, run, s
         out=tmp_path / "guest",
     )
     assert (status, "images that site-1 may now test on" in said) == (2, True)
+
+
+def test_a_study_of_the_first_release_keeps_its_recipe_unless_the_user_changes_it(tmp_path):
+    earlier, said = StudyConfig(name="breast-ultrasound", rounds=5), []
+    (tmp_path / "study.json").write_text(
+        json.dumps({"format_version": 1, "study": earlier.model_dump(mode="json")})
+    )
+    assert as_it_began(load_study("breast-ultrasound", ["rounds=5"]), tmp_path, said.append) == earlier
+    changed = load_study("breast-ultrasound", ["rounds=6"])
+    assert (as_it_began(changed, tmp_path, said.append), len(said)) == (changed, 1)

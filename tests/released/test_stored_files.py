@@ -7,7 +7,7 @@ import pytest
 
 from fedward.config.presets import load_study
 from support.federations import Tapped, run
-from support.studies import TINY, results_of, rows_of, set_options, weights_digest
+from support.studies import TINY, TINY_IN_ANY_RELEASE, results_of, rows_of, set_options, weights_digest
 
 SITES = ["--site", "north=sites/north", "--site", "south=sites/south"]
 PLAIN = [*set_options("synthetic.source=none"), "--via", "local"]
@@ -16,7 +16,7 @@ PLAIN = [*set_options("synthetic.source=none"), "--via", "local"]
 @pytest.fixture(scope="session")
 def _stored(released, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
-    released(Path(__file__).with_name("store_with_0_1.py"), *TINY, cwd=folder)
+    released(Path(__file__).with_name("store_with_0_1.py"), *TINY_IN_ANY_RELEASE, cwd=folder)
     assert results_of(folder / "run")["fedward"] == "0.1.0"
     return folder
 

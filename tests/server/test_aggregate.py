@@ -18,6 +18,11 @@ def test_sites_count_in_proportion_to_their_images():
     assert mean["w"].tolist() == [3, 2]  # a quarter of the first and three quarters of the second
 
 
+def test_no_site_counts_for_more_than_the_limit():
+    mean = aggregate([update([0, 8], 10), update([4, 0], 9000)], StrategyConfig(max_counted_images=30))
+    assert mean["w"].tolist() == [3, 2]
+
+
 @pytest.mark.parametrize(("rule", "expected"), [("median", 2), ("trimmed_mean", 3)])
 def test_robust_rules_ignore_an_outlier_and_its_claimed_size(rule, expected):
     updates = [update([0]), update([1]), update([2]), update([6]), update([1000], 10**9)]

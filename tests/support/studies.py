@@ -14,7 +14,7 @@ from fedward.synthetic.phantom.exports import write_phantom_hospital
 
 SITES = ("site-1", "site-2", "site-3")
 # A study with a generator at each site, with a network and generators that train in moments and need no download.
-TINY = (
+TINY_IN_ANY_RELEASE = (
     "rounds=3",
     "network.backbone=test_resnet",
     "network.pretrained=false",
@@ -42,6 +42,7 @@ TINY = (
     "synthetic.screen.max_distance=1000",
     "harmonisation.translator.max_steps=2",
 )
+TINY = (*TINY_IN_ANY_RELEASE, "training.min_steps=0", "strategy.max_counted_images=null")
 # The same with the default's phantoms, and the private recipe.
 PHANTOMS = (
     "synthetic.source=phantom",

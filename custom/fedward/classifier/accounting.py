@@ -10,7 +10,7 @@ from functools import cache
 from opacus.accountants import RDPAccountant
 from opacus.accountants.utils import get_noise_multiplier
 
-from fedward.classifier.schedule import site_rates
+from fedward.classifier.schedule import site_epochs, site_rates
 from fedward.config.site_policy import Budget, Spend
 from fedward.config.study import StudyConfig
 
@@ -31,7 +31,7 @@ def epsilon_of(spends: Iterable[Spend], delta: float) -> float:
 def round_spend(study: StudyConfig, allowance: Budget, image_count: int) -> Spend:
     """A round's steps, with the least noise at which all the study's rounds stay within the allowance."""
     steps = len(site_rates(study, 0, image_count))
-    rate = study.training.epochs / steps
+    rate = site_epochs(study, image_count) / steps
     return Spend(noise=_noise(allowance, rate, steps * study.rounds), rate=rate, steps=steps)
 
 

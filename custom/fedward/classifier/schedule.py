@@ -4,6 +4,9 @@ import math
 
 from fedward.config.study import StudyConfig
 
+# However few its images, a site makes no more than so many times `training.epochs`. It would learn them by heart.
+MAX_EPOCH_FACTOR = 3
+
 
 def rate_factor(study: StudyConfig, position: float) -> float:
     """The share of the full learning rate at `position`, counted in rounds from 0."""
@@ -40,10 +43,21 @@ def mixed_in(study: StudyConfig, image_count: int) -> int:
     return round(image_count * share / (1 - share))
 
 
+def site_epochs(study: StudyConfig, image_count: int) -> int:
+    """A small site makes more passes, so that a large one does not outweigh it in steps as well as in the average."""
+    training = study.training
+    wanted = math.ceil(training.min_steps / _epoch_steps(study, image_count))
+    return min(max(wanted, training.epochs), MAX_EPOCH_FACTOR * training.epochs)
+
+
+def _epoch_steps(study: StudyConfig, image_count: int) -> int:
+    return len(batch_sizes(image_count + mixed_in(study, image_count), study.training.batch_size))
+
+
 def site_rates(study: StudyConfig, round_index: int, image_count: int) -> list[float]:
     """The learning rate of each step of a site's round."""
-    epoch = batch_sizes(image_count + mixed_in(study, image_count), study.training.batch_size)
-    return _rates(study, round_index, len(epoch) * study.training.epochs, study.training.learning_rate)
+    steps = _epoch_steps(study, image_count) * site_epochs(study, image_count)
+    return _rates(study, round_index, steps, study.training.learning_rate)
 
 
 def server_rates(study: StudyConfig, round_index: int, image_count: int) -> list[float]:

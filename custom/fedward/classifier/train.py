@@ -14,7 +14,7 @@ from torch.nn import functional
 from fedward.classifier.devices import full_float32
 from fedward.classifier.features import Batch, FeatureSource, training_batch
 from fedward.classifier.network import Classifier
-from fedward.classifier.schedule import batch_sizes, mixed_in
+from fedward.classifier.schedule import batch_sizes, mixed_in, site_epochs
 from fedward.config.study import StudyConfig, TrainingConfig
 from fedward.metrics.summaries import Decision
 
@@ -45,7 +45,7 @@ def site_batches(
     own: FeatureSource, pool: FeatureSource | None, study: StudyConfig, round_index: int
 ) -> Iterator[Batch]:
     """Each of the site's images once an epoch, shuffled with its share of the pool."""
-    for epoch in range(study.training.epochs):
+    for epoch in range(site_epochs(study, len(own))):
         view = own.for_epoch(study.training, round_index, epoch)
         rows = torch.arange(len(own))
         if pool is not None:

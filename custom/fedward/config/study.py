@@ -44,6 +44,7 @@ class NetworkConfig(Settings):
 
 class TrainingConfig(Settings):
     epochs: PositiveInt = 3
+    min_steps: int = added_key(0, ge=0)
     batch_size: int = Field(16, ge=2)
     learning_rate: PositiveFloat = 5e-5
     head_rate_factor: PositiveFloat = 80.0
@@ -61,6 +62,7 @@ class StrategyConfig(Settings):
     algorithm: Literal["fedavg", "fedprox"] = "fedavg"
     mu: float = Field(0.03, ge=0)
     aggregate: Literal["mean", "median", "trimmed_mean"] = "mean"
+    max_counted_images: int | None = added_key(None, ge=1)
     trim: float = Field(0.2, gt=0, lt=0.5)
     server_optimiser: Literal["none", "fedadam"] = "none"
     server_rate: PositiveFloat = 1e-3

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from fedward.config.presets import PRESETS, load_study
 from fedward.config.study import CENTRALISED, StudyConfig
 from fedward.errors import InputError
 from fedward.experiments.sites import prepare_sites
@@ -13,7 +14,7 @@ from fedward.flare.job import check_site_names
 from fedward.intake.site_data import open_study_data
 from fedward.protocol.progress import Progress, ProgressCallback, StudyStopped, Tell
 from fedward.server.participants import read_enrolment
-from fedward.storage.files import write_json
+from fedward.storage.files import read_json, write_json
 from fedward.storage.run_folder import COMPARED, has_report, is_completed, read_results, require_own_outputs
 
 RunStudy = Callable[[StudyConfig, Mapping[str, Path], Path, ProgressCallback], None]
@@ -33,9 +34,24 @@ def run(
     out, study = out.resolve(), for_one_machine(study)
     with own_folder(out, given):
         require_own_outputs(out)
+        study = as_it_began(study, out, tell)
         # Before the sites are prepared, which would rewrite their cohort.csv for the changed study.
         read_enrolment(out, study, list(given))
         run_prepared(study, prepare_sites(given, study, out, report, tell), out, via=via, report=report)
+
+
+def as_it_began(study: StudyConfig, out: Path, tell: Tell) -> StudyConfig:
+    """The study in `out`, if release 0.1 began it and only the presets have changed since. Otherwise `study`."""
+    path = out / "study.json"
+    stored = read_json(path, format_version=1) if path.is_file() else {}
+    if "study" not in stored or "reader" in stored:  # that release named no reader
+        return study
+    earlier = StudyConfig.model_validate(stored["study"])
+    changes = set(study.differences(earlier))
+    if not changes or not any(changes <= set(load_study(name).differences(earlier)) for name in PRESETS):
+        return study
+    tell("Release 0.1 began this study, so it keeps that release's recipe. For today's, give another --out.")
+    return earlier.model_copy(update={"federation": study.federation})
 
 
 def run_prepared(

@@ -3,8 +3,11 @@ classes: [benign, malignant]
 network:
   head: mass
 training:
-  epochs: 2
+  epochs: 1
+  min_steps: 16
   augment: none
+strategy:
+  max_counted_images: 100
 synthetic:
   source: phantom
   phantom:

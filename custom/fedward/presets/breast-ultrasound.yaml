@@ -2,5 +2,10 @@
 classes: [benign, malignant]
 network:
   head: mass
+training:
+  epochs: 2
+  min_steps: 32
+strategy:
+  max_counted_images: 100
 synthetic:
   source: phantom

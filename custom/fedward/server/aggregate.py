@@ -32,14 +32,16 @@ def average(
 def aggregate(updates: Sequence[Trained], strategy: StrategyConfig) -> Arrays:
     """Callers fix the order of `updates`, because floating-point addition is not associative.
 
-    The mean counts each site by its images. The robust rules count sites alike, so no claim can buy weight.
+    The mean counts each site by its images, up to a limit if the study sets one. The robust rules count sites alike,
+    so no claim can buy weight.
     """
-    total = sum(update.image_count for update in updates)
+    counts = [
+        min(update.image_count, strategy.max_counted_images or update.image_count) for update in updates
+    ]
     cut = min(math.ceil(strategy.trim * len(updates)), (len(updates) - 1) // 2)
     rules: dict[str, Callable[[list[NDArray[Any]]], Any]] = {
         "mean": lambda values: sum(
-            value * np.float64(update.image_count / total)
-            for value, update in zip(values, updates, strict=True)
+            value * np.float64(count / sum(counts)) for value, count in zip(values, counts, strict=True)
         ),
         "median": lambda values: np.median(values, axis=0),
         "trimmed_mean": lambda values: np.sort(values, axis=0)[cut : len(values) - cut].mean(axis=0),

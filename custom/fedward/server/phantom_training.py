@@ -38,7 +38,7 @@ PRETRAINING = TrainingConfig(batch_size=32, augment="none")
 # So many of the phantoms are kept for the step before each round.
 STEP_POOL_SIZE = 256
 # How far a phantom's features are shifted, in differences between two other phantoms, and the share of them dropped.
-STYLE_SHIFT, CHANNEL_DROPOUT = 2.0, 0.3
+STYLE_SHIFT, CHANNEL_DROPOUT = 2.5, 0.4
 STAGE = "Training on phantoms"
 
 
