@@ -13,6 +13,7 @@ from fedward.site import ledger, training_record
 from fedward.storage.comparison_plan import ARM_TITLES
 from fedward.storage.packing import Stored, load
 from fedward.synthetic.phantom.exports import write_phantom_hospital
+from support.federations import deciding, reviewing
 from support.studies import (
     SITES,
     change_site,
@@ -128,3 +129,24 @@ def test_a_comparison_on_a_federation_asks_the_server_before_it_reuses_a_run(sit
     )
     with pytest.raises(StudyStopped, match="the cohort at site-1 differs"):
         compare()
+
+
+def test_one_approval_covers_a_deployed_comparison_and_a_site_that_declines_is_left_out(
+    sites, tmp_path, monkeypatch
+):
+    def submit(self):
+        federation = reviewing({name: sites[name] for name in self.sites})
+        officers = deciding(sites, **{"site-3": {"approve": False}})
+        run_study(self.study, federation, self.out, officers, plan=self.plan)
+
+    monkeypatch.setattr("fedward.flare.submit.Submission.run", submit)
+    study, grid = tiny_study("rounds=1", "synthetic.source=none"), Grid(["alone,fedavg,fedprox"], folds=1)
+    compare_remotely(study, list(sites), grid, tmp_path / "out", admin_kit=tmp_path, wait=1, report=id)
+    results = results_of(tmp_path / "out")
+    assert [list(arm["sites"]) for arm in results["arms"]] == [["site-1", "site-2"]] * 3
+    assert "site-3 declined the study" in " ".join(results["notes"])
+    assert [len(list(folder.glob("requests/*.html"))) for folder in sites.values()] == [1, 1, 1]
+
+
+def test_a_run_on_one_machine_leaves_each_site_its_results(unbroken):
+    assert len(list(unbroken.parent.glob("sites/*/studies/breast-ultrasound/predictions.csv"))) == 3

@@ -2,8 +2,8 @@
 
 import itertools
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from fedward.experiments.arms import Trial, choose_arms, own_arm, trials_of
 from fedward.experiments.run import for_one_machine, own_folder, run_locally, run_prepared
 from fedward.experiments.sites import prepare_sites
 from fedward.flare.job import check_site_names
+from fedward.protocol.messages import PlannedStudy, StudyPlan
 from fedward.protocol.progress import Progress, ProgressCallback, StudyStopped, Tell
 from fedward.report.comparison_report import TABLES, write_comparison
 from fedward.storage.comparison_plan import PLAN, Plan, PlannedRun
@@ -50,7 +51,7 @@ def compare_here(
 
         def run_trial(trial: Trial, folder: Path, report: ProgressCallback) -> None:
             centralised = (trial.centralised, out / "sites" / CENTRALISED) if trial.centralised else None
-            locally = partial(run_locally, cache=out / "cache", centralised=centralised)
+            locally = partial(run_locally, cache=out / "cache", centralised=centralised, send_home=False)
             transport = locally if via == "local" or centralised else via
             run_prepared(
                 trial.study, {s: folders[s] for s in trial.sites}, folder, via=transport, report=report
@@ -89,11 +90,29 @@ def compare_remotely(
             or done["study"]["name"] != trial.study.name
             or members - confirmed
         ):
-            Submission(trial.study, admin_kit, folder, report, trial.sites, wait).run()
+            Submission(trial.study, admin_kit, folder, report, trial.sites, wait, plan=plan).run()
             confirmed.update(members)
 
     with own_folder(out, {}):
-        _run_all(study, _plan(study, sorted(sites), grid, out, one_machine=False), run_trial, out, report)
+        trials = _plan(study, sorted(sites), grid, out, one_machine=False)
+        runs = tuple(PlannedStudy(study=trial.study, sites=trial.sites) for trial in trials.values())
+        plan = StudyPlan(name=study.name, runs=runs)
+        # A run of all the sites goes first, so that every officer is asked at once.
+        if first := next((cell for cell, trial in trials.items() if len(trial.sites) == len(sites)), None):
+            run_trial(trials[first], out / first.folder, report)
+            trials = _without(trials, read_results(out / first.folder).get("left_out", {}))
+        _run_all(study, trials, run_trial, out, report)
+
+
+def _without(trials: dict[PlannedRun, Trial], left_out: Collection[str]) -> dict[PlannedRun, Trial]:
+    def kept(sites: Sequence[str]) -> tuple[str, ...]:
+        return tuple(site for site in sites if site not in left_out)
+
+    return {
+        cell.model_copy(update={"scored": kept(cell.scored)}): replace(trial, sites=kept(trial.sites))
+        for cell, trial in trials.items()
+        if kept(cell.scored)
+    }
 
 
 def _plan(
@@ -149,7 +168,9 @@ def _run_all(
         if missed := read_results(folder)["test"]["missed"]:
             raise StudyStopped(
                 "interrupted",
-                f"{', '.join(missed)} missed the test of {cell.folder}. Run the same command again.",
+                f"The test of {cell.folder} is not whole:"
+                + "".join(f"\n  {site} {why}" for site, why in missed.items())
+                + "\nRun the same command again. If a site has withdrawn, name the others with --site.",
             )
         for site, part in read_results(folder)["sites"].items():
             if (

@@ -128,15 +128,17 @@ def run_locally(
     *,
     cache: Path | None = None,
     centralised: tuple[Sequence[str], Path] | None = None,
+    send_home: bool = True,
 ) -> None:
     """`centralised` names the sites whose images train as one, and a folder for that site."""
     from fedward.experiments.local import LocalFederation
+    from fedward.report.run_report import write_report
     from fedward.server.workflow import run_study
 
     federation = LocalFederation(folders)
     if centralised:
         federation.centralise(*centralised, study.classes)
-    run_study(study, federation, out, report, cache=cache)
+    run_study(study, federation, out, report, cache=cache, write_report=write_report if send_home else None)
 
 
 def _in_simulator(
