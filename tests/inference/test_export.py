@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -10,8 +13,10 @@ from fedward.classifier.resizing import resize_8_bit
 from fedward.inference import load_model
 from fedward.inference.export import WARNING
 from fedward.intake.images import pixels
+from fedward.intake.images.reader import network_input
 from fedward.storage.files import has_mark
 from support.environments import ROOT
+from support.exports import capture, save
 
 
 @given(st.integers(1, 500), st.integers(8, 500), st.sampled_from([64, 154, 256]))
@@ -22,7 +27,27 @@ def test_the_exported_resizing_is_pillows_to_the_last_grey_level(height, width, 
     )
 
 
-@pytest.fixture(params=["unbroken", "harmonised"])
+@given(st.integers(1, 500), st.integers(8, 500), st.sampled_from([64, 154, 256]))
+def test_the_exported_padding_is_intakes_to_the_last_grey_level(height, width, size):
+    image = np.random.default_rng(0).integers(0, 256, (height, width), np.uint8)
+    plane = resize_8_bit(torch.from_numpy(image)[None, None], 256)
+    assert np.array_equal(
+        resize_8_bit(plane, size, shape=image.shape)[0, 0], network_input(image, size, shape=image.shape)
+    )
+
+
+@pytest.fixture
+def padded(unbroken, tmp_path):
+    """The same weights, in a model that keeps proportions."""
+    card = shutil.copytree(unbroken / "model", tmp_path / "padded/model") / "model.json"
+    content = json.loads(card.read_text())
+    content["study"]["network"]["keep_proportions"] = True
+    card.write_text(json.dumps(content))
+    (tmp_path / "sites").symlink_to(unbroken.parent / "sites")
+    return tmp_path / "padded"
+
+
+@pytest.fixture(params=["padded", "harmonised"])
 def case(request, exports, tmp_path):
     """The words that name a model, some files that are not square, and its probabilities for them."""
     out = request.getfixturevalue(request.param)
@@ -60,6 +85,11 @@ def test_monais_loader_and_runner_match_predict(cli, case, tmp_path):
         network(torch.tensor(np.array(Image.open(f), np.float32))[None, None])[0].tolist() for f in files
     ]
     np.testing.assert_allclose(found, expected, atol=1e-5)
+    scan = Image.open(files[0]).resize((330, 300))
+    files[0] = save(
+        tmp_path / "screen.png", capture(np.asarray(scan))
+    )  # the bundle crops it, as predict does
+    expected[0] = list(next(load_model(model[0], site=model[2]).predict(files[0])).probabilities.values())
     config = str(tmp_path / "b" / "configs" / "inference.json")
     workflow = bundle.create_workflow(
         config_file=config, bundle_root=str(tmp_path / "b"), images=list(map(str, files))

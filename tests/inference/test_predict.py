@@ -7,9 +7,11 @@ from PIL import Image
 from sklearn.metrics import recall_score, roc_auc_score
 
 from fedward.inference import load_model
+from fedward.inference.batch import overlay
 from fedward.metrics.feature_distances import distances_from, is_unfamiliar, reference_images
 from fedward.metrics.summaries import FeatureStats
 from fedward.synthetic.phantom.exports import write_phantom_hospital
+from support.exports import capture, save, speckle, with_flow
 from support.studies import make_site, results_of, rows_of
 
 
@@ -50,7 +52,7 @@ def test_a_bad_file_gets_an_error_and_the_rest_go_on(cli, unbroken, exports, tmp
 
 
 def test_dicom_files_of_one_picture_get_one_answer(unbroken, shared_data):
-    names = ("US1_UNCR", "RG2_JPLY", "US1_J2KR")
+    names = ("OBXXXX1A", "RG2_JPLY", "OBXXXX1A_expb")
     one, damaged, other = load_model(unbroken / "model").predict(
         *(next(shared_data.glob(f"dicom/*/{n}.dcm")) for n in names)
     )
@@ -112,3 +114,18 @@ def test_a_scan_is_predicted_whatever_its_name_and_masks_are_counted(cli, unbrok
     status, said = cli("predict", unbroken, tmp_path / "scans", "--out", tmp_path / "p.csv")
     assert (status, "Skipped 1 masks" in said) == (0, True)
     assert [row["image"] for row in rows_of(tmp_path / "p.csv") if row["prediction"]] == names
+
+
+def test_a_screen_capture_gets_its_scans_answer_and_a_doppler_image_gets_none(unbroken, tmp_path):
+    scan = speckle(0, (300, 330))
+    files = [save(tmp_path / f"{at}.png", it) for at, it in enumerate((scan, capture(scan), with_flow(scan)))]
+    plain, captured, doppler = load_model(unbroken).predict(*files)
+    assert captured.probability == pytest.approx(plain.probability, abs=1e-6)
+    assert doppler.probability is None and doppler.error.startswith("not a plain scan: colour Doppler")
+
+
+def test_an_overlay_leaves_out_the_padding():
+    saliency = np.zeros((8, 8), np.float32)
+    saliency[2:4] = 1  # the lower half of a picture that fills the upper half of the square
+    red = np.asarray(overlay(np.zeros((50, 100), np.uint8), saliency, padded=True))[:, 50, 0]
+    assert not red[:15].any() and red[35:42].min() > 100

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from support.exports import class_folders, prepare, save, speckle
+from support.exports import capture, class_folders, prepare, save, speckle, with_flow
 
 MARKUP = '<img src=x onerror="document.title=1">'
 
@@ -37,6 +37,24 @@ def test_every_file_and_row_is_accounted_for(page):
     assert "Matched to an image: 15. Unmatched: 1." in page.inner_text("#rows")
     assert "notes.txt" in page.inner_text("#files")
     assert "benign/broken.png\tit is empty, damaged" in page.inner_text("#excluded")
+
+
+def test_it_opens_with_the_verdict_and_what_to_do(page):
+    order = page.evaluate("[...document.body.children].map(part => part.id || part.tagName)")
+    assert order[:4] == ["H1", "verdict", "next", "files-to-images"]
+    assert page.inner_text("#verdict").startswith("Not ready to train. Each split needs 5 patients")
+
+
+def test_crops_and_doppler_images_are_shown(browse, tmp_path):
+    save(tmp_path / "data/benign/screen.png", capture(speckle(0, (300, 330))))
+    save(tmp_path / "data/benign/flow.png", with_flow(speckle(1)))
+    prepare(tmp_path / "site", tmp_path / "data")
+    page = browse(tmp_path / "site/check.html")
+    assert page.inner_text("#crops figcaption") == "screen.png\n560x420: [100, 70, 430, 370]"
+    assert page.inner_text("#not-scans h3") == "Colour Doppler or a coloured overlay: 1"
+    assert page.evaluate(
+        "[...document.querySelectorAll('#crops img, #not-scans img')].map(it => it.naturalWidth)"
+    ) == [256, 128]
 
 
 def test_the_pictures_show(page):

@@ -8,6 +8,7 @@ from fedward.config.site_settings import SiteConfig
 from fedward.intake.cohort.grouping import CohortImage
 from fedward.intake.cohort.splits import RECORD_FILE, SPLITS
 from fedward.intake.images.header import WRONG_COLOURS, WRONG_WINDOW
+from fedward.intake.images.scan import DRAWING
 from fedward.intake.labels.dates import date_in_name
 from fedward.intake.labels.labelling import Labelling
 from fedward.intake.listing import ARCHIVE, OLD_TABLE, Export
@@ -84,6 +85,11 @@ def _about_exclusions(entries: Sequence[CohortImage]) -> Iterator[str]:
     )
     for (what, mode), count in kinds.items():
         yield f"Set aside {count_images(count)} with {what}. Look at them in check.html. To use them, give '--keep {mode}'."
+    if paths := [it.item.path for it in entries if it.detail == DRAWING]:
+        yield (
+            f"Set aside {count_images(len(paths))} ({quote_some(paths, limit=2)}) with no tissue to be seen, as "
+            f"{DRAWING}. If they are masks, call their folder 'masks'. If they are scans, give '--keep drawings'."
+        )
 
 
 def _about_rows(used: Sequence[CohortImage], labelling: Labelling) -> Iterator[str]:
@@ -92,6 +98,11 @@ def _about_rows(used: Sequence[CohortImage], labelling: Labelling) -> Iterator[s
         yield (
             f"Table rows that match no {'one ' * labelling.by_file}image: {len(rows):,}. The first is {place}, where {cell!r} "
             f"{reason}. Mend the {'names' if labelling.by_file else 'ids'}, or add the files."
+        )
+    if column := labelling.idle_exam_column:
+        yield (
+            f"No image has an id from the column {column!r}, so each row labels its patient's exams. "
+            "If that column holds the images' own accession numbers, compare them with those in cohort.csv."
         )
     if paths := sorted({it.item.path for it in used}.intersection(labelling.sideless)):
         yield (

@@ -46,6 +46,13 @@ def test_a_deep_shadow_stays_in_the_crop():
     assert Screen(capture(faded)).scan_box() == BOX
 
 
+def test_a_dark_scan_with_crisp_speckle_is_a_scan_and_is_found_in_a_capture():
+    noise = np.random.default_rng(0).normal(np.linspace(120, -150, 300)[:, None], 45, (300, 330))
+    dark = noise.clip(0, 255).astype(np.uint8)
+    left, top, right, bottom = Screen(capture(dark)).scan_box()
+    assert Screen(dark).shows_tissue() and (left, top, right) == BOX[:3] and bottom > 220
+
+
 def lettered(pixels, text, corner):
     image = Image.fromarray(pixels)
     ImageDraw.Draw(image).text(corner, text, 255, font_size=14)

@@ -50,6 +50,12 @@ def test_a_laboratorys_own_accession_numbers_leave_the_join_to_the_patient(join)
     labelling = join("Accession,MRN,Pathology\nS25-1,007,benign\nS25-2,008,malignant", EXAMS)
     assert labels(labelling) == ["benign", "benign", "malignant"]
     assert [it.exam for it in labelling.items.values()] == ["A100", "A101", "A102"]
+    assert labelling.idle_exam_column == "Accession"
+
+
+def test_an_id_whose_digits_a_spreadsheet_has_grouped_finds_its_exam(join):
+    files = {"x.dcm": {"accession": "20240011"}}
+    assert labels(join("Accession;label\n20.240.011;benign", files)) == ["benign"]
 
 
 def test_a_row_without_an_accession_goes_by_its_patient(join):

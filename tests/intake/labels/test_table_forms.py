@@ -89,7 +89,7 @@ def test_another_finding_contradicts_a_normal_film_but_not_a_pneumonia(tmp_path,
 
 
 def test_a_column_for_each_class(tmp_path):
-    table = "Path,No Finding,Edema,Pneumonia\na,1.0,,\nb,,1.0,1.0\nc,,1.0,0.0\nd,,,-1.0\ne,1,0,1"
+    table = "Path,No Finding,Edema,Pneumonia\na,1.0,,\nb,,1.0,1.0\nc,,1.0,0.0\nd,,,-1.0\ne,1,0,1\nTotal,2,2,1"
     files = [f"{name}.png" for name in "abcde"]
     labelling = labelled(
         tmp_path, files, {"list.csv": table}, classes=CHEST, label_map={"No Finding": "normal"}

@@ -11,6 +11,7 @@ from fedward.intake.images.screens import Screen
 
 BY_HEADER, BY_PIXELS, BY_SETTING = "header", "pixels", "setting"
 MODES = {"doppler": "colour Doppler or a coloured overlay", "dual": "a dual screen"}
+DRAWING = "a mask, a drawing or a page of text"
 _RADIOGRAPHS = ("CR", "DX", "MG", "CT", "MR")
 
 
@@ -60,7 +61,7 @@ def cut_scan(picture: Picture, reading: Reading) -> Scan:
     # A scanner saves its report and measurement pages as images too, but with no scan region.
     is_stated_scan = picture.scan_region or (header.from_scanner and header.modality != "US")
     if not (is_stated_scan or "drawings" in reading.keep or screen.shows_tissue()):
-        mode, not_a_scan = None, "a mask, a drawing or a page of text"
+        mode, not_a_scan = None, DRAWING
     return Scan(picture, _with_square_pixels(image, header.pixel_ratio), box, cropped_by, mode, not_a_scan)
 
 

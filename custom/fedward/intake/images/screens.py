@@ -21,6 +21,7 @@ _SMALLEST_SIDE = 64
 _BLOCKS = 56  # along the longer side
 _TOLERANCE = 2  # grey levels by which JPEG ruffles a flat colour
 _STEP = 32  # grey levels between a letter and the pixel beside it
+_LEAST_SCAN = 0.015  # of the frame's area
 _MARGIN = 0.03  # of the frame's side
 # How often rows of pixels must cross a letter's stroke around the scan. A letter gives about 12 crossings.
 _LETTERS_BESIDE_ULTRASOUND, _LETTERS_BESIDE_FILM = 60, 500
@@ -48,7 +49,14 @@ class Screen:
         counts = np.bincount(self._small[::2, ::2].ravel(), minlength=256)
         if counts[200:].sum() > 0.75 * counts.sum() and self._letters.mean() > 0.01:
             return False  # print on paper, whose grain would pass for texture
-        return bool(np.sort(counts)[-8:].sum() < 0.5 * counts.sum() or self._tissue.mean() > 0.01)
+        if counts[224:].sum() > 2 * counts[32:224].sum():
+            return False  # black and white, whatever ripples JPEG has added
+        if np.sort(counts)[-8:].sum() < 0.5 * counts.sum() or self._tissue.mean() > 0.01:
+            return True
+        # A dark scan has black all through its speckle, but also many greys that change gently.
+        is_flat_level = ndimage.maximum_filter1d(counts > 0.04 * counts.sum(), 17)
+        gentle = np.logical_and(*self._changes) & (np.abs(self._steps) <= 12) & ~is_flat_level[self._small]
+        return bool(gentle.mean() > 0.08)
 
     @cached_property
     def _stride(self) -> int:
@@ -119,15 +127,26 @@ class Screen:
     @cached_property
     def _tissue(self) -> Flags:
         """By block. Tissue varies both ways, unlike a shaded panel. Lines of text do not outlast the opening."""
-        varied = np.minimum(*map(self._share, self._changes)) > 0.1
-        filled = varied & (self._share(self._ground) < 0.3) & (self._share(self._letters) < 0.5)
-        return ndimage.binary_opening(filled, np.ones((3, 3)))
+        varied, ground = np.minimum(*map(self._share, self._changes)), self._share(self._ground)
+        # Crisp speckle has strokes as letters do, but nothing flat between them.
+        filled = np.where(
+            self._share(self._letters) < 0.5,
+            (varied > 0.1) & (ground < 0.3),
+            (varied > 0.93) & (ground < 0.1),
+        )
+        tissue = ndimage.binary_opening(filled, np.ones((3, 3)))
+        if tissue.mean() > 2 * _LEAST_SCAN:
+            return tissue
+        # In a very dark scan, black shows all through the speckle. Its layers tell it from small print.
+        down = np.abs(np.diff(self._small.astype(np.int16), axis=0, prepend=self._small[:1]))
+        layered = self._share(down > np.abs(self._steps)) > 1.2 * self._share(down < np.abs(self._steps))
+        return ndimage.binary_opening(filled | (layered & (varied > 0.5)), np.ones((3, 3)))
 
     def _core(self) -> Box | None:
         """Within the largest area of tissue and any that rival it, as the halves of a dual screen do."""
         areas, count = ndimage.label(self._tissue)
         sizes = np.bincount(areas.ravel())[1:]
-        if not count or sizes.max() < 0.02 * areas.size:
+        if not count or sizes.max() < _LEAST_SCAN * areas.size:
             return None
         rows, columns = np.nonzero(np.isin(areas, 1 + np.flatnonzero(sizes >= sizes.max() / 4)))
         left, top, right, bottom = (
@@ -137,7 +156,8 @@ class Screen:
 
     def _grown(self, box: Box) -> Box:
         """Each side moves out over faint echoes, until it meets a line that is flat or lettered."""
-        letters, (across, down) = self._letters, self._changes
+        is_crisp = np.count_nonzero(inside := crop(self._letters, box)) > 0.4 * inside.size
+        letters, (across, down) = np.zeros_like(self._letters) if is_crisp else self._letters, self._changes
         in_rows, in_columns = across & ~letters, down & ~letters
         # Lossy compression leaves ripples beside every edge. Without it, the faintest echo counts.
         if self._is_lossy():

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from fedward.config.site_settings import NO_COLUMN
 from fedward.errors import InputError
 from fedward.intake.labels.file_names import stem
-from fedward.intake.labels.findings import findings_in, is_flag
+from fedward.intake.labels.findings import findings_in, holds_flags
 from fedward.intake.labels.key_columns import (
     ask,
     date_column,
@@ -88,7 +88,7 @@ def choose_columns(table: Table, *, has_class_folders: bool) -> Columns:
     if (
         label is None
         and table.flag_columns
-        and not any(n for at, n in enumerate(table.class_counts) if not all(map(is_flag, table.values(at))))
+        and not any(n for at, n in enumerate(table.class_counts) if not holds_flags(table.values(at)))
     ):
         flags = table.flag_columns
     elif label is None:

@@ -1,6 +1,7 @@
 """From the words in a table's cells to an image's label."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from fedward.config.site_settings import SiteConfig
@@ -13,9 +14,11 @@ _HEDGE = re.compile(
     r"suspected|suspicious|query|versus|vs|or|resolved|previous|prior|history|pending)\b"
 )
 _NO_DISEASE = re.compile(r"benign|normal|negative|healthy|control|none|no .*|non[ -].*")
-_MARKED = {"1", "x", "y", "yes", "true"}
-_UNMARKED = {"", "0", "n", "no", "false"}
-_UNCERTAIN = {"-1", "-1.0", "?", "u"}
+_FLAGS = {
+    **dict.fromkeys(("x", "y", "yes", "true"), 1.0),
+    **dict.fromkeys(("n", "no", "false"), 0.0),
+    **dict.fromkeys(("?", "u"), -1.0),  # uncertain
+}
 
 
 def findings_in(cell: str, config: SiteConfig) -> list[str]:
@@ -29,15 +32,23 @@ def findings_in(cell: str, config: SiteConfig) -> list[str]:
     return [config.class_of(part) or part for part in parts if part != "choices"]  # Label Studio's key
 
 
-def is_flag(cell: str) -> bool:
-    """Whether a cell belongs in a column that marks one class with 0 and 1."""
-    word = normalise_word(cell)
-    return word in _MARKED or word in _UNMARKED or word in _UNCERTAIN or not has_value(word)
+def _flag(cell: str) -> float | None:
+    if (word := normalise_word(cell)) in _FLAGS:
+        return _FLAGS[word]
+    try:
+        return float(word.replace(",", ".")) if has_value(word) else 0
+    except ValueError:
+        return None
+
+
+def holds_flags(cells: Counter[str]) -> bool:
+    """Whether a column marks one class with 0 and 1. A total may stand beneath it."""
+    return 4 * sum(count for cell, count in cells.items() if _flag(cell) in (-1, 0, 1)) >= 3 * cells.total()
 
 
 def flagged(name: str, cell: str) -> list[str]:
-    word = normalise_word(cell)
-    return [name] if word in _MARKED else [f"uncertain {name}"] if word in _UNCERTAIN else []
+    flag = _flag(cell)
+    return [] if flag == 0 else [name] if flag == 1 else [f"uncertain {name}"]
 
 
 def distinct(words: Iterable[str]) -> list[str]:

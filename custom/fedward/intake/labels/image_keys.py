@@ -19,6 +19,7 @@ from fedward.sides import BOTH, side_in_name
 Role = Literal["exam", "patient"]
 # A name that more folders than this share, such as SE000001, is no patient's id.
 _PATIENT_FOLDERS = 4
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,. '])\d{3}(\1\d{3})*")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,9 @@ class KeyMatch:
 
 
 def cell_key(cell: str) -> str:
-    """Of a folder's path, the last two names are enough."""
+    """Of a folder's path, the last two names are enough. A spreadsheet may have grouped a number's digits."""
+    if _GROUPED.fullmatch(cell):
+        return re.sub(r"\D", "", cell)
     return "/".join(normalise_word(cell).replace("\\", "/").strip("./").split("/")[-2:])
 
 

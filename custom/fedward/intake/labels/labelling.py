@@ -56,6 +56,7 @@ class Labelling:
     table: Table | None = None
     unmatched_rows: list[tuple[str, str, str]] = field(default_factory=list)  # row, its cell, the reason
     filtered_rows: int = 0
+    idle_exam_column: str = ""  # one whose ids no image has, so that rows went by patient
     by_file: bool = True  # whether the table has a row for each file
     overruled: list[str] = field(default_factory=list)  # images whose row contradicts their class folder
     sideless: list[str] = field(default_factory=list)  # images that state no side, though their rows do
@@ -222,6 +223,8 @@ def _describe(
     labelling.filtered_rows = (
         sum(bool(fields.against_row(row)) for row in table.rows) if table.config.where else 0
     )
+    if columns.exam is not None and joined.by_patient and joined.by_patient >= joined.rows.keys():
+        labelling.idle_exam_column = table.names[columns.exam]
     labelling.sideless, labelling.undated = (
         joined.sideless,
         joined.by_patient if columns.date is None else set(),

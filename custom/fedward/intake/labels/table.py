@@ -10,7 +10,7 @@ from functools import cached_property
 from fedward.config.site_settings import SiteConfig
 from fedward.errors import InputError
 from fedward.intake.labels.file_names import FileIndex, is_number
-from fedward.intake.labels.findings import findings_in, is_flag
+from fedward.intake.labels.findings import findings_in, holds_flags
 from fedward.intake.labels.image_keys import ImageKeys, cell_key
 from fedward.intake.labels.sheets import Row, Sheet
 from fedward.normalise import has_value, normalise_name, normalise_word, quote_some
@@ -220,7 +220,7 @@ class Table:
             (at, self.config.class_of(name) or self.config.class_of(name.replace("_", " ")))
             for at, name in enumerate(self.names)
         )
-        found = {at: name for at, name in named if name and all(map(is_flag, self._values[at]))}
+        found = {at: name for at, name in named if name and holds_flags(self._values[at])}
         return found if len(set(found.values())) > 1 else {}
 
     @property
