@@ -1,5 +1,6 @@
 """From an export to a checked site. Nothing here writes in the data folder or uses the network."""
 
+import gc
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -100,7 +101,7 @@ def check_site(
     """
     config = load_site_config(site_dir)
     _require_apart(site_dir, config.data_dir(site_dir))
-    with _writing(site_dir), FileLock(site_dir / ".check.lock", timeout=0):
+    with _writing(site_dir), FileLock(site_dir / ".check.lock", timeout=0), _rare_collections():
         export, cache = scan_export(config.data_dir(site_dir)), Cache(site_dir)
         keep_earlier_cohort(site_dir, cache)
         reading = Reading(crop=config.crop, keep=config.keep, fields=tuple(dicom_keywords(config).values()))
@@ -169,6 +170,17 @@ def _writing(site_dir: Path) -> Iterator[None]:
             f"Cannot write in {site_dir}: {error.strerror}. "
             "Use a folder that this account may write in, with 130 kB free for each image."
         ) from None
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A large check makes millions of objects that last, which the garbage collector would walk again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _refusal(entries: Sequence[CohortImage], usable: Sequence[CohortImage], config: SiteConfig) -> str:

@@ -16,7 +16,7 @@ from fedward.intake.check_summary import CROPS, CheckSummary
 from fedward.intake.cohort.grouping import Cohort, CohortImage
 from fedward.intake.images.cache import Cache
 from fedward.intake.images.reader import UnreadableImage, network_input, read_picture
-from fedward.intake.labels.labelling import Labelling
+from fedward.intake.labels.labelled import Labelling
 from fedward.intake.listing import OTHER_FILE, Export
 from fedward.intake.reasons import CONFLICT, EXCLUDED, NOT_A_SCAN
 from fedward.storage import pages

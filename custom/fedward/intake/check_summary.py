@@ -9,7 +9,7 @@ from fedward.intake.check_warnings import count_images, warnings_about
 from fedward.intake.cohort.grouping import CohortImage
 from fedward.intake.cohort.splits import SPLITS
 from fedward.intake.images.scan import BY_HEADER, BY_PIXELS, BY_SETTING, MODES
-from fedward.intake.labels.labelling import Labelling
+from fedward.intake.labels.labelled import Labelling
 from fedward.intake.listing import OTHER_FILE, Export
 from fedward.intake.reasons import EXCLUDED, NOT_A_SCAN, REASONS
 
@@ -58,7 +58,7 @@ def summarise(
     if any(entry.patients and not entry.item.patients for entry in used or entries):
         choices["Patients"] = ", then ".join(filter(None, [choices.get("Patients"), "DICOM headers"]))
     choices.setdefault("Patients", "none given")
-    obstacle = refusal or _obstacle(counts, groups, config)
+    obstacle = refusal or _obstacle(counts, groups, config) or _unknown_patients(used, config)
     return CheckSummary(
         counts=counts,
         groups=groups,
@@ -83,6 +83,14 @@ def _obstacle(counts: dict[str, dict[str, int]], groups: dict[str, int], config:
         return (
             f"Each split needs {fewest} patients (release.min_patients), and the {smallest} split has "
             f"{groups[smallest]}. Add patients."
+        )
+    return ""
+
+
+def _unknown_patients(used: Sequence[CohortImage], config: SiteConfig) -> str:
+    if config.privacy and not all(entry.patients for entry in used):
+        return (
+            "The privacy budget protects patients, so every image needs a patient id. Give the missing ones."
         )
     return ""
 

@@ -10,7 +10,7 @@ from fedward.intake.cohort.splits import RECORD_FILE, SPLITS
 from fedward.intake.images.header import WRONG_COLOURS, WRONG_WINDOW
 from fedward.intake.images.scan import DRAWING
 from fedward.intake.labels.dates import date_in_name
-from fedward.intake.labels.labelling import Labelling
+from fedward.intake.labels.labelled import Labelling
 from fedward.intake.listing import ARCHIVE, OLD_TABLE, Export
 from fedward.intake.reasons import (
     CONFLICT,
@@ -95,10 +95,12 @@ def _about_exclusions(entries: Sequence[CohortImage]) -> Iterator[str]:
 def _about_rows(used: Sequence[CohortImage], labelling: Labelling) -> Iterator[str]:
     if rows := labelling.unmatched_rows:
         place, cell, reason = rows[0]
-        yield (
-            f"Table rows that match no {'one ' * labelling.by_file}image: {len(rows):,}. The first is {place}, where {cell!r} "
-            f"{reason}. Mend the {'names' if labelling.by_file else 'ids'}, or add the files."
+        images, remedy = (
+            ("no one image", "Mend the names, or add the files.")
+            if labelling.by_file
+            else ("no image", "If those exams were exported, mend their ids.")
         )
+        yield f"Table rows that match {images}: {len(rows):,}. The first is {place}, where {cell!r} {reason}. {remedy}"
     if column := labelling.idle_exam_column:
         yield (
             f"No image has an id from the column {column!r}, so each row labels its patient's exams. "

@@ -71,7 +71,7 @@ def scan_export(root: Path) -> Export:
             export.tables.append(path)
         elif lower.endswith(_OUTLINE_SUFFIXES):
             export.outlines.append(path)
-        elif lower.endswith(IMAGE_SUFFIXES) or _may_be_image(root / path):
+        elif lower.endswith(IMAGE_SUFFIXES) or _may_be_image(f"{root}/{path}"):
             export.images.append(path)
         else:
             export.others[path] = next(
@@ -93,7 +93,7 @@ def _is_system_name(name: str) -> bool:
     return name.startswith((".", "~$")) or name in _SYSTEM_NAMES
 
 
-def _may_be_image(path: Path) -> bool:
+def _may_be_image(path: str) -> bool:
     try:
         return looks_like_image(path)
     except OSError:

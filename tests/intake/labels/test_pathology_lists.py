@@ -206,9 +206,21 @@ def test_a_series_folder_is_not_taken_for_the_patient_of_that_number(join):
 
 
 def test_a_pattern_picks_the_id_out_of_a_name(join):
-    files = ["DOE_0042_L1.png", "DOE_0042_R1.png"]
+    files = ["DOE_0042_L_1.png", "DOE_0042_R_1.png"]
     table = "MRN,Side,label\n42,left,benign\n42,right,malignant"
     assert labels(join(table, files, patient_pattern=r"_(\d+)_")) == ["benign", "malignant"]
+
+
+def test_an_initial_or_a_probes_name_is_no_side(join):
+    files = {path: {"patient": "P1"} for path in ("DOE JANE L/1.dcm", "DX/L12.dcm")}
+    found = labels(join("MRN,Side,label\nP1,L,benign\nP1,R,malignant", files))
+    assert all("does not say which side" in it for it in found)
+
+
+def test_a_study_id_may_be_the_patients_pseudonym(join):
+    labelling = join("Study ID,label\nP-1,benign\nP-2,malignant", {"P-1/x.dcm": {"patient": "P-1"}})
+    assert (labels(labelling), labelling.choices["Patients"]) == (["benign"], "column 'Study ID'")
+    assert labelling.choices["Images"].startswith("by patient")
 
 
 def test_a_failed_join_names_the_table_the_keys_and_an_example_from_each_side(join):

@@ -3,6 +3,7 @@
 import pytest
 
 from fedward.errors import InputError
+from fedward.intake.labels import workbook_cache
 from fedward.intake.labels.sheets import read_sheets
 from support.exports import labelled, outcomes, save_workbook
 
@@ -58,6 +59,25 @@ def test_a_merged_cell_counts_for_each_of_its_rows_and_a_merged_title_for_none(t
         ["P1", "benign", "b"],
         ["", "benign", "c"],
     ]
+
+
+def test_a_workbook_is_read_again_only_when_it_changes_and_its_old_rows_leave_the_cache(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(workbook_cache, "SMALLEST_KEPT", 0)
+
+    def cells():
+        return (
+            workbook_cache.read_all_sheets([tmp_path / "list.xlsx"], tmp_path, encoding=None)[0][0]
+            .rows[0]
+            .cells
+        )
+
+    for patient in ("withdrawn", "P2"):
+        save_workbook(tmp_path / "list.xlsx", [[patient, "benign"]])
+        assert cells() == [patient, "benign"]
+    monkeypatch.delattr(workbook_cache, "read_sheets")
+    assert cells() == ["P2", "benign"] and "withdrawn" not in (tmp_path / "cache/workbooks.json").read_text()
 
 
 def test_an_empty_patient_cell_is_filled_from_the_header_or_else_sets_its_image_aside(tmp_path):

@@ -16,7 +16,7 @@ from fedward.intake.cohort import duplicates
 from fedward.intake.cohort.duplicates import Pair
 from fedward.intake.images.cache import Cache, read_cached, write_cached
 from fedward.intake.images.decoding import Decoded, DecodedMask
-from fedward.intake.labels.labelling import LabelledImage, Labelling
+from fedward.intake.labels.labelled import LabelledImage, Labelling
 from fedward.intake.reasons import (
     CONFLICT,
     EXCLUDED,

@@ -69,7 +69,7 @@ def read_dicom(path: Path, *, mend: bool, fields: Sequence[str] = ()) -> Picture
 
 
 def open_dicom(path: Path) -> Dataset:
-    return pydicom.dcmread(path, force=True, defer_size="256 KB")
+    return pydicom.dcmread(path, force=True, defer_size="4 MB")
 
 
 def _is_ybr_called_rgb(colour: NDArray[np.uint8], header: Dataset) -> bool:

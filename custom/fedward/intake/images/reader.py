@@ -1,5 +1,6 @@
 """The one way from an image file to a network's input, for training and for prediction."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
@@ -105,14 +106,14 @@ def is_textured(values: np.ndarray) -> bool:
     return bool(np.sort(counts)[-8:].sum() < 0.75 * counts.sum())
 
 
-def looks_like_image(path: Path) -> bool:
+def looks_like_image(path: Path | str) -> bool:
     """Go by the first bytes, for files whose names do not tell."""
     head = _head(path)
     return _is_dicom(head) or head.startswith(_SIGNATURES) or (head[:2] == b"BM" and head[6:10] == bytes(4))
 
 
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
+def _head(path: Path | str) -> bytes:
+    with io.FileIO(path) as file:  # unbuffered, which counts over a whole PACS dump
         return file.read(132)
 
 

@@ -16,7 +16,7 @@ from fedward.intake.images.pixels import Box, Grey, crop
 
 Flags = NDArray[np.bool_]
 
-_LONGEST_SIDE = 640  # a larger frame is sampled at every second pixel or more
+_LONGEST_SIDE = 600  # a larger frame is sampled at every second pixel or more
 _SMALLEST_SIDE = 64
 _BLOCKS = 56  # along the longer side
 _TOLERANCE = 2  # grey levels by which JPEG ruffles a flat colour

@@ -70,7 +70,7 @@ def choose_columns(table: Table, *, has_class_folders: bool) -> Columns:
         raise join_failure(table)
     patient = named_column(table, config.patient_column)
     if patient is None and image is None and patient_hits:
-        patient = by_ids
+        patient, exam = by_ids, None if exam == by_ids else exam
     elif not (config.patient_column or config.patient_pattern):
         patient = _patient_column(table, image)
     for row in table.rows:

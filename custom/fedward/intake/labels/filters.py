@@ -17,12 +17,13 @@ def dicom_keywords(config: SiteConfig) -> dict[str, str]:
         return {}
     from pydicom.datadict import DicomDictionary
 
-    keywords = {
-        entry[4].lower(): entry[4]
-        for entry in DicomDictionary.values()
-        if entry[0][0] not in "OS" or entry[0] in ("SH", "ST", "SS", "SL")
-    }
+    binary = ("SQ", "OB", "OW", "OF", "OD", "OL", "OV", "UN")
+    keywords = {it[4].lower(): it[4] for it in DicomDictionary.values() if not it[0].startswith(binary)}
     return {name: keywords[key] for name in names if (key := normalise_name(name)) and key in keywords}
+
+
+def filters_by_modality(config: SiteConfig) -> bool:
+    return "Modality" in map(dicom_keywords(config).get, config.where)
 
 
 class FieldReader:

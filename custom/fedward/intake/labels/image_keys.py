@@ -69,10 +69,10 @@ class ImageKeys:
 
     def side(self, path: str, *, letters: bool) -> str:
         """'both' also where the header and the names disagree."""
-        sides = {
-            self.headers[path].side,
-            *(side_in_name(it, letters=letters) for it in stem(path).split("/")),
-        }
+        *folders, name = stem(path).split("/")
+        # In a longer name of a folder, a lone letter is likely to be the patient's initial.
+        sides = {side_in_name(it, letters=letters and len(it) == 1) for it in folders}
+        sides |= {self.headers[path].side, side_in_name(name, letters=letters)}
         known = sides - {"", BOTH}
         return (
             known.pop() if len(known) == 1 and self.headers[path].side != BOTH else BOTH if any(sides) else ""

@@ -19,6 +19,7 @@ from fedward.errors import InputError
 from fedward.normalise import strip_invisible
 
 MAX_TABLE_BYTES = 200_000_000  # of a workbook, unpacked
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 MAX_COLUMNS = 500
 MAX_ROWS = 1_048_576
 # What Excel saves text in. Among all encodings, a short table would often be taken for a rare one.
@@ -62,7 +63,7 @@ def read_sheets(path: Path, *, encoding: str | None) -> list[Sheet]:
         raise InputError(f"{path} is in a format that is not read. Save it as XLSX or CSV.")
     try:
         _check_bytes(path, path.stat().st_size)
-        return _read_workbook(path) if suffix in (".xlsx", ".xlsm") else [_read_text(path, encoding)]
+        return _read_workbook(path) if suffix in WORKBOOK_SUFFIXES else [_read_text(path, encoding)]
     except OSError as error:
         raise InputError(f"Cannot read the table {path}: {error.strerror}. Check the path.") from None
 

@@ -10,8 +10,9 @@ from fedward.intake.labels.columns import links_to_images
 from fedward.intake.labels.file_names import FileIndex
 from fedward.intake.labels.image_keys import ImageKeys
 from fedward.intake.labels.key_columns import join_failure
-from fedward.intake.labels.sheets import Sheet, read_sheets
+from fedward.intake.labels.sheets import Sheet
 from fedward.intake.labels.table import Table
+from fedward.intake.labels.workbook_cache import read_all_sheets
 from fedward.intake.listing import Export
 from fedward.normalise import normalise_word, quote_some
 
@@ -24,7 +25,8 @@ def find_table(
         return None
 
     def tables_in(paths: list[Path]) -> list[Table]:
-        sheets = [sheet for path in paths for sheet in _sheets_in(path, export.root, config)]
+        by_file = zip(paths, read_all_sheets(paths, site_dir, encoding=config.encoding), strict=True)
+        sheets = [sheet for path, found in by_file for sheet in _wanted(found, path, export.root, config)]
         return _combined([table for sheet in sheets if (table := Table(sheet, files, images, config)).rows])
 
     if config.tables:
@@ -58,8 +60,7 @@ def _located(name: str, root: Path, site_dir: Path) -> Path:
     return next((path for path in places if path.exists()), places[0])
 
 
-def _sheets_in(path: Path, root: Path, config: SiteConfig) -> list[Sheet]:
-    sheets = read_sheets(path, encoding=config.encoding)
+def _wanted(sheets: list[Sheet], path: Path, root: Path, config: SiteConfig) -> list[Sheet]:
     if config.sheet and any(sheet.name for sheet in sheets):
         names = [sheet.name for sheet in sheets]
         sheets = [sheet for sheet in sheets if normalise_word(sheet.name) == normalise_word(config.sheet)]
