@@ -39,7 +39,7 @@ class Screen:
         """None if the frame is no screen capture, and stays whole."""
         if min(self._small.shape) < _SMALLEST_SIDE or not self._has_flat_top() or not (core := self._core()):
             return None
-        box = self._below_banner(self._grown(core), reach=core[1] + 2 * self._block)
+        box = self._grown(core)
         return self._in_frame(box) if self._is_framed(box) else None
 
     def shows_tissue(self) -> bool:
@@ -166,23 +166,26 @@ class Screen:
         for _ in range(2):
             rows = _is_scan(in_rows[:, left:right], letters[:, left:right], axis=1)
             top, bottom = top - _run(rows[:top][::-1]), bottom + _run(rows[bottom:])
+            top = self._below_banner((left, top, right, bottom), reach=box[1] + 2 * self._block)
             columns = _is_scan(in_columns[top:bottom], letters[top:bottom], axis=0)
             left, right = left - _run(columns[:left][::-1]), right + _run(columns[right:])
         return left, top, right, bottom
 
-    def _below_banner(self, box: Box, *, reach: int) -> Box:
-        """A banner that touches the scan may have passed for its top. Its rows are lettered, and flat between."""
+    def _below_banner(self, box: Box, *, reach: int) -> int:
+        """The box's top, unless a banner that touches the scan has passed for part of it.
+
+        A banner's rows are lettered and flat between the letters, or else they go on from the flat row above.
+        """
         left, top, right, bottom = box
-        rows = self._small[top : min(reach, (top + bottom) // 2), left:right].astype(np.int16)
-        lettered = np.count_nonzero(self._crossings[top : top + len(rows), left:right], axis=1) >= 6
-        if lettered.sum() < 3:
-            return box
-        flat = (np.abs(rows - np.median(rows, axis=1, keepdims=True)) <= 2 * _TOLERANCE).mean(axis=1)
-        lettered &= flat > 0.35
-        if lettered.sum() >= 3:
-            below = int(np.flatnonzero(lettered)[-1]) + 1
-            top += below + _run(flat[below:] > 0.8)
-        return left, top, right, bottom
+        if not 0 < top < (end := min(reach, (top + bottom) // 2)):
+            return top
+        rows = self._small[top - 1 : end, left:right].astype(np.int16)
+        levels = np.median(rows[:, ::4], axis=1, keepdims=True)
+        flat = (np.abs(rows - levels) <= 2 * _TOLERANCE).mean(axis=1)[1:]
+        lettered = (np.count_nonzero(self._crossings[top:end, left:right], axis=1) >= 6) & (flat > 0.35)
+        below = int(np.flatnonzero(lettered)[-1]) + 1 if lettered[0] or lettered.sum() >= 3 else 0
+        goes_on = (np.abs(np.diff(levels[:, 0])) <= 2 * _TOLERANCE) & (flat > (0.8 if below else 0.96))
+        return top + below + _run(goes_on[below:])
 
     def _is_lossy(self) -> bool:
         """Whether the ground near letters is ruffled."""
