@@ -8,9 +8,10 @@ import pytest
 from fedward.inference import load_model
 from fedward.intake.images.cache import Cache
 from support.exports import CLASSES, capture, cohort, save, speckle, with_flow
-from support.studies import results_of, rows_of, set_options, weights_digest
+from support.studies import TINY_IN_ANY_RELEASE, results_of, rows_of, set_options, weights_digest
 
-KEYS = [*set_options("synthetic.source=none", "rounds=2"), "--via", "local"]
+CHANGES = ("synthetic.source=none", "rounds=2")
+KEYS = [*set_options(*CHANGES), "--via", "local"]
 STORE = """
 import sys
 from fedward.cli.main import main
@@ -40,7 +41,8 @@ def _stored(released, tmp_path_factory):
             (capture(scan) == 110).astype("uint8"),
         )
     save(folder / "export/benign/p00 flow.png", with_flow(speckle(50)))
-    released("-c", STORE, *KEYS, cwd=folder)
+    keys = [word for change in (*TINY_IN_ANY_RELEASE, *CHANGES) for word in ("--set", change)]
+    released("-c", STORE, *keys, "--via", "local", cwd=folder)
     return folder
 
 
