@@ -5,10 +5,10 @@ from fedward.protocol.faults import Fault, Reason
 from fedward.protocol.messages import Generate, Store, failure
 from fedward.protocol.progress import AWAITING, StudyStopped
 from fedward.server.initial_weights import feature_weights
-from fedward.site import ledger, outbox
+from fedward.site import ledger, outbox, proposals
 from fedward.site.site import Site
 from fedward.storage.packing import digest
-from support.federations import Tapped, ask, run
+from support.federations import Tapped, ask, deciding, reviewing, run
 from support.studies import change_site, outcome_of, tiny_study
 
 FEATURES = feature_weights(tiny_study()).arrays
@@ -58,6 +58,20 @@ def test_a_rejected_batch_says_so(cli, site):
     cli("site", "approve", site, outbox.offers(site)[0].id, "--reject")
     samples = generate(site)
     assert (len(samples.arrays["images"]), set(samples.screening.withheld.values())) == (0, {Reason.REJECTED})
+
+
+@pytest.mark.parametrize("choice", [{"approve": False}, {"approve": True, "pictures": False}])
+def test_an_officer_can_answer_a_waiting_batch_by_leaving_that_part_of_the_study(sites, tmp_path, choice):
+    two = {"site-1": sites["site-1"], "site-2": change_site(sites["site-2"], release={"review_images": True})}
+
+    def officers(progress):
+        deciding(two)(progress)
+        if progress.stage == AWAITING:
+            proposals.decide(two["site-2"], proposals.proposals(two["site-2"])[0], **choice)
+
+    results = run(tiny_study("rounds=1", "federation.quorum=1"), reviewing(two), tmp_path / "out", officers)
+    assert results["synthetic"]["pool_size"] == results["synthetic"]["sites"]["site-1"]["released"] > 0
+    assert ("site-2" in results["rounds"][0]["trained"]) == choice["approve"]
 
 
 def test_the_page_shows_each_image_beside_its_nearest_real_one(site, browse):

@@ -20,7 +20,7 @@ from fedward.site import consent, ledger, proposals
 from fedward.site.classifier_handlers import ClassifierHandlers
 from fedward.site.handlers import HANDLERS
 from fedward.site.site import Site
-from support.federations import SUBMITTER, ask, deciding, reviewing, run, undecided
+from support.federations import SUBMITTER, Tapped, ask, deciding, reviewing, run, undecided
 from support.studies import PHANTOMS, SITES, change_site, outcome_of, rows_of, tiny_study
 
 WAITS, DECLINED, BEYOND = map(failure, (Fault.AWAITS_CONSENT, Fault.DECLINED, Fault.BEYOND_APPROVAL))
@@ -175,6 +175,20 @@ def test_a_site_that_refuses_is_left_out_and_one_that_keeps_its_images_still_tra
     # The finished study is found done, whatever the third has decided since.
     proposals.decide(sites["site-3"], proposals.proposals(sites["site-3"])[0], approve=True)
     assert run(tiny_study("rounds=1"), reviewing(sites), tmp_path / "out") == results
+
+
+def test_a_site_whose_policy_keeps_generators_is_left_out_of_the_generator_alone(sites, tmp_path):
+    for name in SITES[:2]:
+        allow = ["classifier_weights", "generator_weights", "synthetic_images", "metrics"]
+        change_site(sites[name], release={"allow": allow})
+    study = tiny_study("rounds=1", "synthetic.source=federated", "synthetic.generator.rounds=1")
+    results = run(study, Tapped(sites), tmp_path / "out")
+    assert tuple(results["rounds"][0]["trained"]) == SITES
+    assert set(results["synthetic"]["sites"]["site-3"]["withheld"].values()) == {"declined"}
+    assert {kind for it in ledger.read(sites["site-3"]).entries for kind in it.releases} == {
+        "classifier_weights",
+        "metrics",
+    }
 
 
 def test_refusals_do_not_lower_the_quorum(sites, tmp_path):

@@ -45,7 +45,7 @@ def test_taking_turns_does_not_turn_off_the_review_of_images(sites, tmp_path):
     supervisor = Supervisor("a", folder, turn_lock=tmp_path / "turn")
     for request in (
         Store(study=tiny_study(), arrays=arrays),
-        Generate(study=tiny_study(), features=digest(arrays), per_class={"a": 5}),
+        Generate(study=tiny_study(), features=digest(arrays), per_class={"a": 5}, wait=0.1),
     ):
         reply = read_reply(supervisor.handle(pack(request), give_up=lambda: False))
     supervisor.stop()

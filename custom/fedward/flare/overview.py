@@ -149,7 +149,7 @@ def study_lines(view: StudyView, overview: Overview) -> list[str]:
         if view.flare_status.startswith("FINISHED"):
             return [
                 f"{title} {view.flare_status}. status.json in its download says why.",
-                "  If a hospital's restart ended it, a new job follows when the hospital is back. Otherwise submit it again to resume.",
+                "  If a hospital's restart ended it, a new job follows if it is back within an hour. Otherwise submit it again to resume.",
             ]
         return [f"{title} {view.flare_status}."]
     if status.outcome:
