@@ -18,7 +18,7 @@ def environment_without_fedward(folder):
             (borrowed / entry.name).symlink_to(entry)
     (packages,) = folder.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text(str(borrowed))
-    return {"PATH": f"{folder / 'bin'}:{flare_environment()['PATH']}"}
+    return {"PATH": f"{folder / 'bin'}:{flare_environment()['PATH']}", "PYTHONPATH": ""}
 
 
 def shell_blocks(page):
