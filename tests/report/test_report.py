@@ -7,7 +7,9 @@ import pytest
 from fedward.metrics.intervals import Estimate
 from fedward.report import estimates
 from fedward.report.comparison_report import verdict
-from support.studies import results_of
+from fedward.report.run_report import write_report
+from support.federations import Tapped, run
+from support.studies import results_of, rows_of, tiny_study
 
 MARKUP = "<script>document.title=1</script>"
 
@@ -85,3 +87,52 @@ def test_pairing_finds_a_small_difference_that_the_arms_own_intervals_hide():
 
     assert (judged(arm(0.81), arm(0.8)), judged(arm(0.8), arm(0.81))) == ("better", "worse")
     assert judged(arm(0.81, noise[::-1]), arm(0.8)) == judged(arm(0.8), arm(0.8)) == "no clear difference"
+
+
+def test_the_headline_counts_the_cancers_and_names_a_site_that_falls_clearly_short(
+    cli, unbroken, browse, tmp_path
+):
+    def change(sites):
+        for site in sites.values():
+            site |= {"positives": 5, "sensitivity": 0.8, "sensitivity_interval": [0.4, 0.96]}
+        sites["site-2"] |= {"sensitivity": 0.58, "sensitivity_interval": [0.32, 0.81]}
+
+    page = browse(changed_report(cli, unbroken, tmp_path, change))
+    assert "Of those images, 15 were malignant" in page.inner_text("#answer")
+    (said,) = page.locator("#answer .shortfall").all_inner_texts()
+    assert said.startswith("site-2 falls clearly short of the 90% sensitivity") and "58%" in said
+
+
+def test_the_papers_tables_agree_with_the_sites_own_list(unbroken):
+    files, own = unbroken / "report-files", rows_of(unbroken.parent / "sites" / "site-3" / "cohort.csv")
+    assert {"roc.svg", "calibration.svg", "decision-curve.svg", "forest.svg"} <= {
+        path.name for path in files.iterdir()
+    }
+    rows = {row["Split"]: row for row in rows_of(files / "table-1.csv") if row["Site"] == "site-3"}
+    for split, name in {"train": "Training", "test": "Test"}.items():
+        labels = [row["label"] for row in own if row["split"] == split]
+        assert (rows[name]["Patients"], rows[name]["Images, malignant"]) == (
+            str(len(labels)),
+            str(labels.count("malignant")),
+        )
+    assert rows["Validation"]["Images, malignant"] == "–"  # fewer than five
+    flow = {row["Step"]: row["site-3"] for row in rows_of(files / "participant-flow.csv")}
+    assert (flow["Files in the export"], flow["Images analysed"], flow["Patients analysed"]) == (
+        "43",
+        "42",
+        "42",
+    )
+
+
+def test_an_outside_site_is_not_averaged_with_those_that_trained(sites, tmp_path):
+    study = tiny_study("rounds=1", "synthetic.source=none", "evaluation.only=site-3")
+    test = run(study, Tapped(sites), tmp_path / "out")["test"]
+    assert test["mean_auc"] == pytest.approx(
+        (test["sites"]["site-1"]["auc"] + test["sites"]["site-2"]["auc"]) / 2
+    )
+    assert (test["outside"]["sites"], test["outside"]["mean_auc"]) == (
+        ["site-3"],
+        test["sites"]["site-3"]["auc"],
+    )
+    assert list(test["sites"]["site-3"]["splits"]) == ["test"]
+    assert "site-3 took no part in training" in write_report(tmp_path / "out").read_text()

@@ -75,6 +75,7 @@ def progress_bars() -> Iterator[ProgressCallback]:
 
 
 def print_results(folder: Path) -> None:
+    from fedward.report.claims import shortfalls
     from fedward.report.migration import load_results
     from fedward.storage.pages import format_interval
 
@@ -88,12 +89,20 @@ def print_results(folder: Path) -> None:
             "no ids" if scores["patient_ids"] is False else str(scores["patients"]),
         )
         table.add_row(site, _figure(scores["auc"]), format_interval(scores["auc_interval"]), *rates, *counts)
-    table.add_row("Mean", _figure(test["mean_auc"]), format_interval(test["mean_auc_interval"]))
+    means = (
+        {"Mean, trained": test, "Mean, outside": test["outside"]} if test.get("outside") else {"Mean": test}
+    )
+    for name, mean in means.items():
+        table.add_row(name, _figure(mean["mean_auc"]), format_interval(mean["mean_auc_interval"]))
     _console().print(table)
     lines = [
         f"The model is that of round {results['best_round']} of {rounds}, chosen on validation data."
     ] * bool(rounds)
-    if synthetic["server_steps"]:
+    if phantoms := synthetic.get("phantoms"):
+        lines.append(
+            f"The server began from {phantoms['count']} phantoms, which alone gave a validation AUC of {_figure(phantoms['mean_auc'])}."
+        )
+    if synthetic["server_steps"] and synthetic["pool_size"] and synthetic["source"] != "phantom":
         lines.append(
             f"The server took {synthetic['server_steps']} steps on a pool of {synthetic['pool_size']} synthetic images, "
             f"and kept the result in {sum(map(bool, synthetic['images_by_round']))} of {rounds} rounds."
@@ -102,7 +111,7 @@ def print_results(folder: Path) -> None:
         lines.append(f"The target site of harmonisation is {results['harmonisation']['target_site']}.")
     lines += [f"Report: {folder / REPORT}", f"Results: {folder / RESULTS}", f"Model: {folder / 'model'}"]
     _console().print("\n".join(lines), soft_wrap=True)
-    for note in results["notes"]:
+    for note in (*shortfalls(results), *results["notes"]):
         warn(note)
     for site, part in results["sites"].items():
         if part["training_images"] and part["rounds_trained"] < rounds:

@@ -27,6 +27,7 @@ from fedward.intake.cohort.splits import (
     save_record,
 )
 from fedward.intake.earlier_cohort import keep_earlier_cohort, review_earlier_cohort
+from fedward.intake.exclusions import write_exclusions
 from fedward.intake.images.cache import CACHE_FOLDER, Cache
 from fedward.intake.images.decoding import MaskJob
 from fedward.intake.images.scan import Reading
@@ -131,6 +132,7 @@ def check_site(
         forget_withdrawn(site_dir, {entry.identity for entry in usable})
         cache.drop_unused(keep=review_earlier_cohort(site_dir, cohort.entries, config.data_digest()))
         summary = summarise(cohort.entries, labelling, export, config, moved=moved, refusal=refusal)
+        write_exclusions(site_dir, export.file_count, [entry.fault for entry in cohort.entries])
         write_cohort(site_dir / "cohort.csv", cohort.entries, config.subgroups)
         write_check_page(site_dir / "check.html", summary, cohort, labelling, export, cache, split=split)
     if refusal:

@@ -171,6 +171,13 @@ class SiteData:
     def patient_count(self, split: Split) -> int:
         return len({sample.group for sample in self._samples[split]})
 
+    def patient_counts(self, split: Split) -> list[int]:
+        """By class. A patient has the last class that any of their images has."""
+        last: dict[int, int] = defaultdict(int)
+        for sample, label in zip(self._samples[split], self._labels(split).tolist(), strict=True):
+            last[sample.group] = max(last[sample.group], label)
+        return np.bincount(np.array(list(last.values()), np.int64), minlength=len(self._positions)).tolist()
+
     def seems_to_carry_text(self, split: Split) -> NDArray[np.bool_]:
         """The images that check.html lists for burned-in text."""
         return np.array([sample.text for sample in self._samples[split]], dtype=np.bool_)

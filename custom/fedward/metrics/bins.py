@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
+import scipy  # loads scipy.optimize on first use
 from numpy.typing import NDArray
 from scipy.special import expit, logit, ndtri
 
@@ -92,3 +93,35 @@ def calibration_error(bins: Sequence[Bin]) -> float | None:
         return None
     predicted, observed, images = reliability(bins)
     return float(np.average(np.abs(predicted - observed), weights=images))
+
+
+def calibration_line(bins: Sequence[Bin]) -> tuple[float | None, float]:
+    """The calibration slope, and the intercept at a slope of 1. Ideally they are 1 and 0.
+
+    There is no slope if the scores separate the classes, since no line is then steep enough.
+    """
+    scores, negatives, positives = points(bins)
+
+    def fit(columns: Floats, offset: Floats | float) -> Floats:
+        def loss(weights: Floats) -> float:
+            logits = columns @ weights + offset
+            return float(positives @ np.logaddexp(0, -logits) + negatives @ np.logaddexp(0, logits))
+
+        return scipy.optimize.minimize(loss, np.zeros(columns.shape[1])).x
+
+    ones = np.ones((len(scores), 1))
+    slope = fit(np.column_stack([scores, ones]), 0.0)[0] if 0 < (auc_of(bins) or 0) < 1 - 1e-9 else None
+    return slope and float(slope), float(fit(ones, scores)[0])
+
+
+def net_benefit(bins: Sequence[Bin], thresholds: Floats) -> tuple[Floats, Floats]:
+    """Of acting on the model at each threshold, and of acting on every image (Vickers and Elkin, 2006)."""
+    scores, negatives, positives = points(bins)
+    acts, odds, total = (
+        scores >= logit(thresholds)[:, None],
+        thresholds / (1 - thresholds),
+        (negatives + positives).sum(),
+    )
+    return (acts @ positives - odds * (acts @ negatives)) / total, (
+        positives.sum() - odds * negatives.sum()
+    ) / total

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtr, ndtri, owens_t
+from scipy.special import chdtrc, ndtr, ndtri, owens_t
 
 from fedward.metrics.auc import Labels
 
@@ -132,6 +132,14 @@ def mean_auc(
     usual = float(np.average(_variance([_centre(part) for part in parts]), weights=shares))
     mean = float(np.average([part.value for part in parts], weights=shares))
     return _inverted(mean, variance / max(usual, 1e-12) * _variance(_AUCS))
+
+
+def heterogeneity(parts: Sequence[Estimate]) -> tuple[float, float]:
+    """Higgins's I² for two or more independent AUCs, and the p-value of Cochran's Q."""
+    values = np.array([part.value for part in parts])
+    weights = np.array([max(_standard_error(part), 1e-6) for part in parts]) ** -2.0
+    q, freedom = float(weights @ (values - np.average(values, weights=weights)) ** 2), len(parts) - 1
+    return max(1 - freedom / q, 0.0) if q else 0.0, float(chdtrc(freedom, q))
 
 
 def auc_difference(one: Estimate, other: Estimate, correlation: float) -> Estimate:

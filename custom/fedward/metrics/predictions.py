@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from fedward.metrics import predictions
 from fedward.metrics.auc import Labels, Statistic, auc, weighted_auc
 from fedward.metrics.bins import binned, log_odds
-from fedward.metrics.intervals import auc_interval, effective_size
+from fedward.metrics.intervals import Estimate, auc_interval, effective_size, share_estimate
 from fedward.metrics.summaries import RESAMPLES, Bin, CalibrationScores, Metrics
 
 
@@ -138,6 +139,11 @@ class Predictions:
         sizes = [self.patients(which) for which in among.values()]
         # Any three of the four, with the accuracy, give the fourth. So they leave together or not at all.
         shown = classes == 2 and not any(0 < size < self.min_patients for size in sizes)
+        shares = {name: self._share(right, which) for name, which in among.items() if shown and which.any()}
+        figures: dict[str, Any] = {name: share.value for name, share in shares.items()}
+        figures |= {f"{name}_interval": share[1:] for name, share in shares.items()}
+        if classes == 2 and not any(0 < size < self.min_patients for size in sizes[:2]):
+            figures |= {"positives": int(self.labels.sum()), "negatives": int((1 - self.labels).sum())}
         errors = (self.probabilities - np.eye(classes)[self.labels]) ** 2
         return Metrics(
             auc=self.auc,
@@ -148,5 +154,12 @@ class Predictions:
             brier=errors.sum(axis=1).mean() / (2 if classes == 2 else 1),
             images=len(self.labels),
             patients=self.patients(),
-            **{name: right[which].mean() for name, which in among.items() if shown and which.any()},
+            **figures,
+        )
+
+    def _share(self, right: NDArray[np.bool_], which: NDArray[np.bool_]) -> Estimate:
+        """Several images of one patient count for less. Their worth is rounded, because it depends on the scores."""
+        patients = np.unique(self.groups[which], return_inverse=True)[1]
+        return share_estimate(
+            right[which].mean(), round(effective_size(self.probabilities[which, 1], patients))
         )

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from fedward.config.settings import Settings, Share
+from fedward.config.study import Split
 
 RESAMPLES = 1000
 MAX_BINS = 200
@@ -85,6 +86,12 @@ class Metrics(Settings):
     specificity: Share | None = None
     ppv: Share | None = None
     npv: Share | None = None
+    sensitivity_interval: tuple[Share, Share] | None = None
+    specificity_interval: tuple[Share, Share] | None = None
+    ppv_interval: tuple[Share, Share] | None = None
+    npv_interval: tuple[Share, Share] | None = None
+    positives: NonNegativeInt | None = None  # images, in a study of two classes
+    negatives: NonNegativeInt | None = None
     brier: float
     images: PositiveInt
     patients: PositiveInt
@@ -93,6 +100,23 @@ class Metrics(Settings):
 class Subgroups(Settings):
     cells: dict[Word, Metrics]
     withheld: NonNegativeInt  # how many cells; not even their names leave
+
+
+class SplitSize(Settings):
+    """Classes are counted in the study's order, or not at all if one has too few patients."""
+
+    images: NonNegativeInt
+    patients: NonNegativeInt | None = None
+    images_by_class: tuple[NonNegativeInt, ...] | None = None
+    patients_by_class: tuple[NonNegativeInt, ...] | None = None  # by each one's last class
+
+
+class ImageFlow(Settings):
+    """From a site's export to the images that it can use."""
+
+    files: NonNegativeInt
+    images: NonNegativeInt  # the other files are masks, tables and the like
+    excluded: dict[Word, PositiveInt]  # by reason, in fedward's own fixed words
 
 
 class SiteMetrics(Metrics):
@@ -106,6 +130,8 @@ class SiteMetrics(Metrics):
     # Whether the site checked, by its own record, that no tested patient helped to train or tune the model.
     held_out: bool
     label_source: Word | None  # the column that held the truth, or that folders did
+    splits: dict[Split, SplitSize] = Field(default_factory=dict)  # those that the study used
+    flow: ImageFlow | None = None
 
 
 class Distances(Settings):

@@ -14,6 +14,29 @@ def tested_on(sites: Mapping[str, Any]) -> str:
     return images
 
 
+def main_sites(test: Mapping[str, Any]) -> dict[str, Any]:
+    """Those in the mean AUC. Sites that trained the model are never averaged with sites that did not."""
+    outside = (test.get("outside") or {}).get("sites", ())
+    return {name: site for name, site in test["sites"].items() if name not in outside}
+
+
+def positives(sites: Mapping[str, Any]) -> int | None:
+    """The positive images behind the mean AUC, unless a site withheld its count."""
+    counts = [site.get("positives") for site in sites.values() if site["auc"] is not None]
+    return None if None in counts else sum(counts)
+
+
+def shortfalls(results: Mapping[str, Any]) -> list[str]:
+    """A sentence for each site whose whole interval lies below the sensitivity that the study asked for."""
+    wanted = results["study"]["evaluation"]["sensitivity"] or 0
+    return [
+        f"{name} falls clearly short of the {wanted:.0%} sensitivity that was asked for. It got "
+        f"{site['sensitivity']:.0%} (95% interval {interval[0]:.0%} to {interval[1]:.0%})."
+        for name, site in results["test"]["sites"].items()
+        if (interval := site.get("sensitivity_interval")) and interval[1] < wanted
+    ]
+
+
 def independence(results: Mapping[str, Any], *, compared: bool) -> list[str]:
     """`compared` says that the sites' pictures were searched for any that two of them share."""
     by_sentence = defaultdict(list)

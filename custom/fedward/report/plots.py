@@ -11,11 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from fedward.metrics.bins import reliability, roc_of
+from fedward.metrics.bins import net_benefit, reliability, roc_of
 from fedward.metrics.summaries import Bin
 from fedward.storage.pages import data_url
 
 MAX_LEGEND = 10
+THRESHOLDS = np.linspace(0.01, 0.6, 60)
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "text.parse_math": False,
@@ -30,8 +31,14 @@ _MARKERS = "os^DvP<X>*"
 class Plots(dict[str, str]):
     """Data URLs by caption."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.files: dict[str, bytes] = {}  # the same pictures, by the names that they were given
+
     @contextmanager
-    def add(self, caption: str, across: str = "", up: str = "", *, height: float = 3.3) -> Iterator[Axes]:
+    def add(
+        self, caption: str, across: str = "", up: str = "", *, height: float = 3.3, name: str = ""
+    ) -> Iterator[Axes]:
         with matplotlib.rc_context(_STYLE):
             figure = Figure((3.6, height), layout="constrained")
             axes = figure.subplots(subplot_kw={"xlabel": across, "ylabel": up})
@@ -44,6 +51,8 @@ class Plots(dict[str, str]):
                 metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")),
             )
         self[caption] = data_url("svg+xml", buffer.getvalue())
+        if name:
+            self.files[f"{name}.svg"] = buffer.getvalue()
 
 
 def _line(axes: Axes, at: int, name: str, across: Any, up: Any) -> None:
@@ -64,7 +73,10 @@ def test_plots(sites: Mapping[str, Any]) -> Plots:
     counts = {name: [Bin(**one) for one in figures["bins"]] for name, figures in sites.items()}
     if drawn := [(at, name, bins) for at, (name, bins) in enumerate(counts.items()) if bins]:
         with plots.add(
-            "ROC curves from binned counts. A cross marks the threshold.", "1 − specificity", "Sensitivity"
+            "ROC curves from binned counts. A cross marks the threshold.",
+            "1 − specificity",
+            "Sensitivity",
+            name="roc",
         ) as axes:
             for at, name, bins in drawn:
                 _line(axes, at, name, *roc_of(bins))
@@ -75,10 +87,19 @@ def test_plots(sites: Mapping[str, Any]) -> Plots:
             "Calibration. On the dotted line, probabilities are right.",
             "Predicted probability",
             "Share positive",
+            name="calibration",
         ) as axes:
             for at, name, bins in drawn:
                 _line(axes, at, name, *reliability(bins)[:2])
             axes.plot([0, 1], [0, 1], ":", color="grey")
+        caption = "Decision curves. The model helps where its line is above zero, and above the dashed line of acting on every image."
+        with plots.add(caption, "Threshold probability", "Net benefit", name="decision-curve") as axes:
+            for at, name, bins in drawn:
+                model, everybody = net_benefit(bins, THRESHOLDS)
+                _line(axes, at, name, THRESHOLDS, model)
+                axes.plot(THRESHOLDS, everybody, "--", color=axes.lines[-1].get_color(), linewidth=0.7)
+            axes.axhline(0, linestyle=":", color="grey")
+            axes.set_ylim(bottom=-0.05)
     return plots
 
 
@@ -92,7 +113,12 @@ def training_plots(rounds: Sequence[Mapping[str, Any]], best_round: int) -> Plot
     }
     for title, values in curves.items():
         if any(value is not None for one in values for value in one.values()):
-            with plots.add(f"{title}. The dotted line marks the chosen round.", "Round", title) as axes:
+            with plots.add(
+                f"{title}. The dotted line marks the chosen round.",
+                "Round",
+                title,
+                name=title.lower().replace(" ", "-"),
+            ) as axes:
                 for at, site in enumerate(sorted({site for one in values for site in one})):
                     _line(axes, at, site, range(1, len(values) + 1), [one.get(site) for one in values])
                 axes.axvline(best_round, linestyle=":", color="grey")
@@ -117,14 +143,16 @@ def separability_plots(separability: Mapping[str, Any]) -> Plots:
     return plots
 
 
-def interval_plot(caption: str, across: str, rows: Mapping[str, Mapping[str, Any]]) -> Plots:
+def interval_plot(
+    caption: str, across: str, rows: Mapping[str, Mapping[str, Any]], *, name: str = ""
+) -> Plots:
     plots = Plots()
-    if rows := {name: row for name, row in rows.items() if row["interval"]}:
-        with plots.add(caption, across, height=0.9 + 0.3 * len(rows)) as axes:
+    if rows := {title: row for title, row in rows.items() if row["interval"]}:
+        with plots.add(caption, across, height=0.9 + 0.3 * len(rows), name=name) as axes:
             for at, row in enumerate(rows.values()):
                 axes.plot(row["interval"], [at, at], color="C0")
                 axes.plot(row["value"], at, "o", color="C0")
-            axes.set_yticks(range(len(rows)), [name[:26] for name in rows])
+            axes.set_yticks(range(len(rows)), [title[:26] for title in rows])
             axes.set_ylim(len(rows) - 0.5, -0.5)
             axes.xaxis.set_major_locator(MaxNLocator(4))
     return plots

@@ -6,17 +6,34 @@ from typing import Any
 import yaml
 
 from fedward.errors import InputError
+from fedward.metrics.intervals import Estimate, heterogeneity
 from fedward.metrics.summaries import Decision
 from fedward.report import claims, plots
 from fedward.report.migration import load_results
+from fedward.report.paper_tables import paper_tables
 from fedward.storage.comparison_plan import PLAN
-from fedward.storage.files import read_json
+from fedward.storage.files import read_json, write_bytes, write_csv
 from fedward.storage.pages import data_url, write_page
-from fedward.storage.run_folder import COMPARED, PHANTOMS, REPORT, RESULTS, SAMPLES, SEPARABILITY
+from fedward.storage.run_folder import (
+    COMPARED,
+    PHANTOMS,
+    REPORT,
+    REPORT_FILES,
+    RESULTS,
+    SAMPLES,
+    SEPARABILITY,
+)
 
 
 def write_report(folder: Path) -> Path:
-    write_page(folder / REPORT, "fedward.report", "run.html.j2", run=describe_run(folder))
+    run = describe_run(folder)
+    for name, table in run["paper_tables"].items():
+        write_csv(folder / REPORT_FILES / f"{name}.csv", table.rows)
+    for name, picture in (
+        run["test_plots"].files | run["forest_plot"].files | run["training_plots"].files
+    ).items():
+        write_bytes(folder / REPORT_FILES / name, picture)
+    write_page(folder / REPORT, "fedward.report", "run.html.j2", run=run)
     return folder / REPORT
 
 
@@ -35,9 +52,17 @@ def describe_run(folder: Path) -> dict[str, Any]:
     separability = (
         read_json(folder / SEPARABILITY, format_version=1) if (folder / SEPARABILITY).exists() else None
     )
+    main = claims.main_sites(results["test"])
+    aucs = [Estimate(site["auc"], *site["auc_interval"]) for site in main.values() if site["auc_interval"]]
     return {
         **results,
-        "tested_on": claims.tested_on(results["test"]["sites"]),
+        "main_sites": main,
+        "tested_on": claims.tested_on(main),
+        "positives": claims.positives(main),
+        "shortfalls": claims.shortfalls(results),
+        "paper_tables": paper_tables(results),
+        "heterogeneity": heterogeneity(aucs) if len(aucs) > 1 else None,
+        "forest_plot": _forest_plot(results["test"], main),
         "independence": claims.independence(results, compared=(folder / COMPARED).exists()),
         "caution": decision.caution(
             results["study"]["classes"], results["study"]["evaluation"]["sensitivity"]
@@ -52,6 +77,17 @@ def describe_run(folder: Path) -> dict[str, Any]:
         "simulated": [name for name, site in results["sites"].items() if site["simulated"]],
         "study_file": study_file(results["study"]),
     }
+
+
+def _forest_plot(test: dict[str, Any], main: dict[str, Any]) -> plots.Plots:
+    def row(site: dict[str, Any]) -> dict[str, Any]:
+        return {"value": site["auc"], "interval": site["auc_interval"]}
+
+    rows = {name: row(site) for name, site in main.items()}
+    if len(rows) > 1:
+        rows["Their mean"] = {"value": test["mean_auc"], "interval": test["mean_auc_interval"]}
+    rows |= {f"{name} (outside)": row(site) for name, site in test["sites"].items() if name not in main}
+    return plots.interval_plot("Each site's AUC, with its 95% interval.", "Test AUC", rows, name="forest")
 
 
 def _picture(path: Path) -> str | None:

@@ -1,6 +1,6 @@
 """Fix a model's calibration and threshold on validation data, then test it, from the sites' counts alone."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from fedward.images import ImageSet
 from fedward.metrics import bins
 from fedward.metrics.feature_distances import reference_images
 from fedward.metrics.intervals import Estimate, mean_auc
-from fedward.metrics.summaries import RESAMPLES, Decision, FeatureStats
+from fedward.metrics.summaries import RESAMPLES, Decision, FeatureStats, SiteMetrics
 from fedward.metrics.threshold import decide
 from fedward.protocol.messages import Calibrate, Calibration, Evaluate, Evaluation
 from fedward.server.participants import Answers
@@ -84,8 +84,20 @@ def resamples_of(test: Answers[Evaluation]) -> Arrays:
     }
 
 
-def summarise(test: Answers[Evaluation]) -> dict[str, Any]:
+def summarise(test: Answers[Evaluation], trained: Collection[str]) -> dict[str, Any]:
+    """The main figures are those of the sites that `trained` the model, if any was tested. The others are `outside`."""
     sites = {site: answer.metrics for site, answer in test.given.items()}
+    inside = {site: metrics for site, metrics in sites.items() if site in trained} or sites
+    outside = {site: metrics for site, metrics in sites.items() if site not in inside}
+    return {
+        **_together(inside),
+        "outside": {"sites": list(outside), **_together(outside)} if outside else None,
+        "sites": {site: metrics.model_dump(mode="json") for site, metrics in sites.items()},
+        "missed": test.missed,
+    }
+
+
+def _together(sites: Mapping[str, SiteMetrics]) -> dict[str, Any]:
     aucs = [
         Estimate(it.auc, *it.auc_interval) for it in sites.values() if it.auc is not None and it.auc_interval
     ]
@@ -105,6 +117,4 @@ def summarise(test: Answers[Evaluation]) -> dict[str, Any]:
             "images": sum(images),
             "patients": sum(metrics.patients for metrics in sites.values()),
         },
-        "sites": {site: metrics.model_dump(mode="json") for site, metrics in sites.items()},
-        "missed": test.missed,
     }

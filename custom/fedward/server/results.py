@@ -134,7 +134,7 @@ def _completed(model: FinishedModel, test: Answers[Evaluation]) -> dict[str, Any
         ],
         "validation": {"mean_auc": history[card.round - 1].mean_auc if history else start and start.mean_auc},
         "decision": card.decision.model_dump(),
-        "test": evaluation.summarise(test),
+        "test": evaluation.summarise(test, card.cohorts),
         "left_out": left_out,
         "synthetic": {
             "source": study.synthetic.source,

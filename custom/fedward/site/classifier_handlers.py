@@ -42,6 +42,7 @@ from fedward.protocol.messages import (
 )
 from fedward.sampling import derive_seed
 from fedward.site import budget, gate, ledger, training_record
+from fedward.site.cohort_counts import image_flow, split_sizes
 from fedward.site.handlers import HANDLERS
 from fedward.site.suppression import site_metrics
 from fedward.storage import packing
@@ -179,8 +180,17 @@ class ClassifierHandlers:
             held_out=held_out,
             label_source=data.label_source,
         )
+        fewest = max(self.study.evaluation.min_cell, self.site.config.release.min_patients)
+        used: dict[Split, SiteData] = {}
+        if self.study.trains_at(self.site.name):
+            used = {"train": self.site.data} if self.study.rounds else {}
+            used["validation"] = self._enough_of(self.site.data, "validation")
+        counts = {
+            "splits": split_sizes(used | {"test": data}, min_cell=fewest, private=bool(self.site.allowance)),
+            "flow": image_flow(self.site.folder, min_cell=fewest),
+        }
         arrays = {name: values.round(4).astype(np.float32) for name, values in predictions.resamples.items()}
-        return Evaluation(cohort=self.site.cohort, metrics=metrics, arrays=arrays)
+        return Evaluation(cohort=self.site.cohort, metrics=metrics.model_copy(update=counts), arrays=arrays)
 
     def test_data(self, trained_on: Mapping[str, str], trained_in: str) -> tuple[SiteData, bool]:
         """The data whose test split may judge the model, and whether the site's record vouches for it."""

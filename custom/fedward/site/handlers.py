@@ -117,7 +117,8 @@ HANDLERS: dict[type[Request], Handler] = {
     messages.Evaluate: Handler(
         lambda site, request: site.classifier.evaluate(request),
         messages.Evaluation,
-        "Test figures, binned scores, resampled AUCs and accuracies, and the names of the label column and of subgroups",
+        "Test figures, binned scores, resampled AUCs and accuracies, counts of patients and of excluded images, "
+        "and the names of the label column and of subgroups",
     ),
     messages.Deliver: Handler(
         lambda site, request: site.receive(request),

@@ -11,6 +11,7 @@ from fedward.storage.files import has_mark, read_json, require_unused
 FORMAT_VERSION = 2
 RESULTS = "results.json"  # also the completion record, so it is written last
 REPORT = "report.html"
+REPORT_FILES = "report-files"  # its tables and figures, one to a file
 SAMPLES = "samples.png"
 PHANTOMS = "phantoms.png"
 RESAMPLES = "resamples.arrays"
@@ -55,6 +56,7 @@ def require_own_outputs(folder: Path) -> None:
         outputs = (
             RESULTS,
             REPORT,
+            REPORT_FILES,
             SAMPLES,
             PHANTOMS,
             "study.json",

@@ -53,12 +53,15 @@ def is_dual(scan: Grey) -> bool:
     step, across = (np.abs(band[:, gap:] - band[:, :-gap]).clip(max=40) for gap in (1, 3))
     steps, acrosses = step.mean(axis=0), across.mean(axis=0)
     at = centre.start + int(steps[centre].argmax())
+    ridge = band[:, at : at + 2].max(axis=1) - np.maximum(band[:, at - 2], band[:, at + 3]) > 15
     return bool(
         # A seam is sharp, and runs from top to bottom.
         steps[at] > _SEAM_STEP * max(np.median(steps), (steps[at - 3] + steps[at + 3]) / 2)
         and np.median(step[:, at]) >= 6
         # A caliper's line makes such a step too, but the same tissue goes on beyond it.
         and acrosses[at - 2 : at + 1].min() > _SEAM_ACROSS * np.median(acrosses)
-        # So does the edge of a spine, in a chest film.
+        # The side of a measuring box may follow a mass's edge, but it stops short of the top or the bottom.
+        and not 0.4 < ridge.mean() < 0.9
+        # The edge of a spine makes a step as well, in a chest film.
         and is_speckled(scan)
     )

@@ -1,0 +1,134 @@
+"""The tables that a paper needs, each as rows of text with the header first."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from fedward.metrics.bins import calibration_line
+from fedward.metrics.summaries import Bin
+from fedward.storage.pages import format_interval, format_number
+
+Results = Mapping[str, Any]
+WITHHELD = "–"
+SPLIT_NAMES = {"train": "Training", "validation": "Validation", "test": "Test"}
+RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
+
+
+class PaperTable(NamedTuple):
+    caption: str
+    rows: list[list[str]]
+
+
+def paper_tables(results: Results) -> dict[str, PaperTable]:
+    """By the name of their file. One that no site gave figures for is left out."""
+    sites, classes = results["test"]["sites"], results["study"]["classes"]
+    tables = {
+        "participant-flow": PaperTable("From each export to the images that were analysed.", _flow(sites)),
+        "table-1": PaperTable("Patients and images, by site and split.", _cohorts(sites, classes)),
+        "two-by-two": PaperTable("The test images at the threshold.", _two_by_two(sites)),
+        "performance": PaperTable("Test figures for each image, with 95% intervals.", _performance(sites)),
+        "calibration": PaperTable(
+            "Calibration on the test images, from binned counts. The ideal slope is 1, and the ideal intercept 0.",
+            _calibration(sites),
+        ),
+    }
+    return {name: table for name, table in tables.items() if len(table.rows) > 1}
+
+
+def _text(count: int | None) -> str:
+    return WITHHELD if count is None else str(count)
+
+
+def _flow(sites: Results) -> list[list[str]]:
+    counted = {name: site for name, site in sites.items() if site.get("flow")}
+    if not counted:
+        return []
+    flows = [site["flow"] for site in counted.values()]
+    analysed = [sum(size["images"] for size in site["splits"].values()) for site in counted.values()]
+    # A site does not name a rare reason, so its absence is not a zero.
+    reasons = dict.fromkeys(reason for flow in flows for reason in flow["excluded"])
+    steps: dict[str, Sequence[int | None]] = {
+        "Files in the export": [flow["files"] for flow in flows],
+        "Images among them": [flow["images"] for flow in flows],
+        **{f"Excluded: {reason}": [flow["excluded"].get(reason) for flow in flows] for reason in reasons},
+        "Usable, but not used by this study": [
+            flow["images"] - sum(flow["excluded"].values()) - used
+            for flow, used in zip(flows, analysed, strict=True)
+        ],
+        "Images analysed": analysed,
+        "Patients analysed": [_patients(site) for site in counted.values()],
+    }
+    return [["Step", *counted], *([step, *map(_text, counts)] for step, counts in steps.items())]
+
+
+def _patients(site: Results) -> int | None:
+    counts = [size["patients"] for size in site["splits"].values()]
+    return sum(counts) if site["patient_ids"] and None not in counts else None
+
+
+def _cohorts(sites: Results, classes: Sequence[str]) -> list[list[str]]:
+    rows = [
+        [
+            "Site",
+            "Split",
+            "Patients",
+            *(f"Patients, {it}" for it in classes),
+            "Images",
+            *(f"Images, {it}" for it in classes),
+        ]
+    ]
+    unknown = [None] * len(classes)
+    for name, site in sites.items():
+        for split, size in site.get("splits", {}).items():
+            patients = [_text(count) for count in (size["patients"], *(size["patients_by_class"] or unknown))]
+            images = [_text(count) for count in (size["images"], *(size["images_by_class"] or unknown))]
+            rows.append(
+                [
+                    name,
+                    SPLIT_NAMES[split],
+                    *(patients if site["patient_ids"] else ["no ids"] * len(patients)),
+                    *images,
+                ]
+            )
+    return rows
+
+
+def _two_by_two(sites: Results) -> list[list[str]]:
+    rows = [["Site", "True positive", "False negative", "False positive", "True negative"]]
+    for name, site in sites.items():
+        if None not in (site.get("positives"), site["sensitivity"], site["specificity"]):
+            found, cleared = (
+                round(site["sensitivity"] * site["positives"]),
+                round(site["specificity"] * site["negatives"]),
+            )
+            rows.append(
+                [name, *map(str, (found, site["positives"] - found, site["negatives"] - cleared, cleared))]
+            )
+    return rows
+
+
+def _performance(sites: Results) -> list[list[str]]:
+    def share(site: Results, key: str) -> str:
+        if site[key] is None:
+            return WITHHELD
+        interval = site.get(f"{key}_interval")
+        return f"{site[key]:.0%}" + (f" ({interval[0]:.0%} to {interval[1]:.0%})" if interval else "")
+
+    def auc(site: Results) -> str:
+        return (
+            WITHHELD
+            if site["auc"] is None
+            else f"{site['auc']:.3f} ({format_interval(site['auc_interval'])})"
+        )
+
+    rows = [[name, auc(site), *(share(site, key) for key in RATES)] for name, site in sites.items()]
+    return [["Site", "AUC", *RATES.values()], *rows]
+
+
+def _calibration(sites: Results) -> list[list[str]]:
+    rows = [["Site", "Slope", "Intercept", "Calibration error", "Brier score"]]
+    for name, site in sites.items():
+        if site["bins"]:
+            line = calibration_line([Bin(**one) for one in site["bins"]])
+            errors = site["calibration_error"], site["brier"]
+            rows.append([name, *(format_number(value, 2) for value in line), *map(format_number, errors)])
+    return rows

@@ -1,0 +1,35 @@
+"""A site's part of a paper's participant flow and Table 1, with every small cell withheld."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from fedward.config.study import Split
+from fedward.intake.exclusions import read_exclusions
+from fedward.intake.site_data import SiteData
+from fedward.metrics.summaries import ImageFlow, SplitSize
+
+OTHER = "other reasons"
+
+
+def split_sizes(data: Mapping[Split, SiteData], *, min_cell: int, private: bool) -> dict[Split, SplitSize]:
+    """Of a private site's training split, only the number of images leaves. The server knows that already."""
+    sizes = {}
+    for split, own in data.items():
+        images, patients = own.counts(split), own.patient_counts(split)
+        size = SplitSize(images=sum(images))
+        if not (private and split == "train"):
+            size = SplitSize(images=sum(images), patients=sum(patients))
+            # A class may have images but no patient of its own, if each of them also has a later class.
+            if all(count >= min_cell for count, shown in zip(patients, images, strict=True) if shown):
+                size = SplitSize(**dict(size) | {"images_by_class": images, "patients_by_class": patients})
+        sizes[split] = size
+    return sizes
+
+
+def image_flow(site_dir: Path, *, min_cell: int) -> ImageFlow | None:
+    """None if the last check was by a release that did not count. Rare reasons are not named."""
+    if (found := read_exclusions(site_dir)) is None:
+        return None
+    named = {reason: count for reason, count in found.excluded.items() if count >= min_cell}
+    rest = sum(found.excluded.values()) - sum(named.values())
+    return ImageFlow(files=found.files, images=found.images, excluded=named | ({OTHER: rest} if rest else {}))
