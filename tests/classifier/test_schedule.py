@@ -45,4 +45,5 @@ def test_batches_hold_every_image_and_never_just_one(count, size):
 
 def test_small_sites_make_more_passes_up_to_a_limit():
     study = load_study("breast-ultrasound", ["training.epochs=2", "training.min_steps=32"])
-    assert [site_epochs(study, images) for images in (8, 128, 256, 5000)] == [6, 4, 2, 2]
+    assert [site_epochs(study, images) for images in (8, 48, 128, 256, 5000)] == [1, 3, 4, 2, 2]
+    assert site_epochs(load_study("breast-ultrasound", ["synthetic.source=none"]), 8) == 6

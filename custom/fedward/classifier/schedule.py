@@ -6,6 +6,8 @@ from fedward.config.study import StudyConfig
 
 # However few its images, a site makes no more than so many times `training.epochs`. It would learn them by heart.
 MAX_EPOCH_FACTOR = 3
+# A few images would undo more than they add to what phantoms have taught. So passes then grow with the images.
+IMAGES_FOR_ALL_EPOCHS = 32
 
 
 def rate_factor(study: StudyConfig, position: float) -> float:
@@ -47,7 +49,10 @@ def site_epochs(study: StudyConfig, image_count: int) -> int:
     """A small site makes more passes, so that a large one does not outweigh it in steps as well as in the average."""
     training = study.training
     wanted = math.ceil(training.min_steps / _epoch_steps(study, image_count))
-    return min(max(wanted, training.epochs), MAX_EPOCH_FACTOR * training.epochs)
+    epochs = min(max(wanted, training.epochs), MAX_EPOCH_FACTOR * training.epochs)
+    if study.synthetic.uses_phantoms:
+        return max(1, min(epochs, training.epochs * image_count // IMAGES_FOR_ALL_EPOCHS))
+    return epochs
 
 
 def _epoch_steps(study: StudyConfig, image_count: int) -> int:

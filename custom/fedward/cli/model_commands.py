@@ -13,13 +13,21 @@ from fedward.runtime import imports_without_gc
 ModelDir = Annotated[Path, typer.Argument(help="The 'model' folder of a finished run.")]
 Site = Annotated[
     Path | None,
-    typer.Option(help="A site folder, for its crop settings and a harmonised model's translator."),
+    typer.Option(
+        help="A site folder, for its crop settings, its patients and a harmonised model's translator."
+    ),
 ]
 
 
 class Format(StrEnum):
     onnx = "onnx"
     bundle = "monai-bundle"
+
+
+class By(StrEnum):
+    image = "image"
+    exam = "exam"
+    patient = "patient"
 
 
 def report(
@@ -43,9 +51,18 @@ def predict(
         Path | None, typer.Option(help="A folder for overlays of where the model looked.")
     ] = None,
     site: Site = None,
+    by: Annotated[
+        By | None, typer.Option(help="Give a row for each of these, with its patient, exam and side.")
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(help="The probability from which to call the last class, in place of the model's."),
+    ] = None,
 ) -> None:
     """Classify images. A file that cannot be read gets an error in its row."""
-    require_table(out, "image,probability")
+    require_table(out, f"{by or By.image},probability")
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError("--threshold is a probability. Give a number from 0 to 1, such as 0.2.")
     with imports_without_gc():
         from fedward.intake.images.decoding import start_workers
 
@@ -55,12 +72,26 @@ def predict(
         from fedward.inference.batch import predict_to_table
 
     model = load_model(model_dir, site=site)
+    if threshold is not None:
+        if len(model.classes) > 2:
+            raise InputError("A model of more than two classes has no threshold. Leave --threshold out.")
+        model.threshold = threshold
     with progress_bars() as show:
-        counts = predict_to_table(model, paths, out, saliency=saliency, report=show)
-    if caution := model.card.caution:
+        counts = predict_to_table(
+            model, paths, out, saliency=saliency, report=show, by=by.value if by else None, site=site
+        )
+    if threshold is None and (caution := model.card.caution):
         warn(caution)
     if not counts["predicted"]:
         raise InputError(f"No scan could be read. {out} says why.")
+    if counts["unassigned"]:
+        problem = (
+            f"{counts['unassigned']} images name no {by}, and have no answer. It is taken from DICOM headers. For other "
+            "files, check them as a site's export, and give that site's folder as --site."
+        )
+        if counts["unassigned"] == counts["predicted"]:
+            raise InputError(problem)
+        warn(problem)
     if counts["unreadable"]:
         warn(f"{counts['unreadable']} files could not be read. The column 'error' says why.")
     if counts["not scans"]:

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from fedward.errors import InputError
+from fedward.inference.cases import Unit, case_rows, keys_of, known_at
 from fedward.inference.model import Model, Prediction, images_under
 from fedward.intake.images.reader import read_image
 from fedward.protocol.progress import Progress, ProgressCallback
@@ -18,9 +21,19 @@ OVERLAY_SIDE = 768
 
 
 def predict_to_table(
-    model: Model, paths: Sequence[Path], out: Path, *, saliency: Path | None, report: ProgressCallback
+    model: Model,
+    paths: Sequence[Path],
+    out: Path,
+    *,
+    saliency: Path | None,
+    report: ProgressCallback,
+    by: Unit | Literal["image"] | None = None,
+    site: Path | None = None,
 ) -> Counter[str]:
-    """Returns how many images were `predicted`, `unfamiliar` and `unreadable`, `not scans` and `masks`."""
+    """Returns how many images were `predicted`, `unfamiliar` and `unreadable`, `not scans` and `masks`.
+
+    With `by`, the rows say whose each image is, and `unassigned` counts the images that belong to no such case.
+    """
     found = [images_under(path) for path in paths]
     files = list(dict.fromkeys(file for images, _ in found for file in images))
     if not files:
@@ -36,7 +49,10 @@ def predict_to_table(
         "unfamiliar",
         *(f"probability {name}" for name in by_class),
     ]
-    rows: list[list[CsvCell]] = [[*header, *["saliency"] * bool(saliency)]]
+    rows: list[list[CsvCell]] = [
+        [*header, *["saliency"] * bool(saliency), *["patient", "exam", "side"] * bool(by)]
+    ]
+    known, images = known_at(site) if by else {}, []
     counts = Counter(masks=len({file for _, masks in found for file in masks} - set(files)))
     stems: Counter[str] = Counter()
     for one in model.predict_files(files):
@@ -54,13 +70,18 @@ def predict_to_table(
         )
         if saliency:
             rows[-1].append(_save_overlay(model, one, saliency, stems))
+        if by:
+            keys = keys_of(one, known)
+            rows[-1] += keys[:3]
+            images.append((name, keys, replace(one, saliency=None)))
+            counts["unassigned"] += by != "image" and not one.error and not getattr(keys, by)
         counts.update(
             ["unreadable" if one.is_scan else "not scans"]
             if one.error
             else ["predicted", *["unfamiliar"] * bool(one.unfamiliar)]
         )
         report(Progress(stage="Predicting", done=len(rows) - 1, total=len(files)))
-    write_csv(out, rows)
+    write_csv(out, case_rows(model, images, by) if by and by != "image" else rows)
     return counts
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from fedward.classifier.features import INFERENCE_BATCH
 from fedward.harmonisation.translators import load_translator
 from fedward.inference.network import Network
 from fedward.intake.images.decoding import Decoded, read_files
+from fedward.intake.images.header import Header
 from fedward.intake.images.reader import network_input, shows_a_scan
 from fedward.intake.images.scan import Reading, reading_at
 from fedward.intake.labels.masks import pair_masks
@@ -43,6 +44,7 @@ class Prediction:
     )  # by patch, in [0, 1]
     error: str | None = None
     is_scan: bool = True  # false where `error` says what the file is instead
+    header: Header = field(default_factory=Header, repr=False, compare=False)
 
 
 class Model:
@@ -78,7 +80,8 @@ class Model:
             ]
             made = self._predict(scans) if scans else iter(())
             for file, (found, _) in batch:
-                yield _refused(file, found) if found.error or found.not_a_scan else next(made)
+                one = _refused(file, found) if found.error or found.not_a_scan else next(made)
+                yield replace(one, header=found.header)
 
     def network_input(self, image: NDArray[np.uint8], shape: Sequence[int]) -> NDArray[np.uint8]:
         """`shape` is the picture's own, which `image` may have been stretched from."""
