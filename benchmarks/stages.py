@@ -26,6 +26,7 @@ SIZES = (80, 800)
 SHORT = (
     "classes=normal,pneumonia",
     "rounds=3",
+    "synthetic.source=sites",
     "training.views=2",
     "synthetic.per_class=40",
     "synthetic.generator.max_steps=100",

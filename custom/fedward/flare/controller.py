@@ -1,5 +1,6 @@
 """The controller at the server. It runs the study's workflow, and tells followers how that goes."""
 
+from fedward.storage.run_folder import REPORT_FILES
 import gc
 import shutil
 import threading
@@ -30,7 +31,7 @@ from fedward.storage.files import read_json, write_text
 from fedward.storage.run_folder import PHANTOMS, REPORT, RESAMPLES, RESULTS, SAMPLES
 
 # What a download holds. Checkpoints and the pool stay at the server.
-DELIVERED = ("model", "tensorboard", REPORT, SAMPLES, PHANTOMS, RESAMPLES, RESULTS)
+DELIVERED = ("model", "tensorboard", REPORT, REPORT_FILES, SAMPLES, PHANTOMS, RESAMPLES, RESULTS)
 FAREWELL_SECONDS = 3.0
 
 
