@@ -19,7 +19,7 @@ RUN if [ -n "$TORCH_INDEX" ]; then \
 RUN useradd --create-home --uid 1000 fedward
 USER 1000
 WORKDIR /kit
-# The server keeps the pretrained backbone in its kit. USER lets PyTorch run under any user id.
-ENV HF_HOME=/kit/models USER=fedward
+# The server keeps the pretrained backbone and its phantoms in its kit. USER lets PyTorch run under any user id.
+ENV HF_HOME=/kit/models FEDWARD_CACHE=/kit/models/fedward USER=fedward
 # With --once, FLARE runs in the foreground, and the container's restart policy takes over from its own loop.
 CMD ["bash", "startup/sub_start.sh", "--once"]

@@ -1,6 +1,5 @@
 """The controller at the server. It runs the study's workflow, and tells followers how that goes."""
 
-from fedward.storage.run_folder import REPORT_FILES
 import gc
 import shutil
 import threading
@@ -28,7 +27,7 @@ from fedward.protocol.messages import Answer, Reply, StudyPlan, failure
 from fedward.protocol.progress import Outcome, Progress, StudyStopped
 from fedward.runtime import keep_freed_memory
 from fedward.storage.files import read_json, write_text
-from fedward.storage.run_folder import PHANTOMS, REPORT, RESAMPLES, RESULTS, SAMPLES
+from fedward.storage.run_folder import PHANTOMS, REPORT, REPORT_FILES, RESAMPLES, RESULTS, SAMPLES
 
 # What a download holds. Checkpoints and the pool stay at the server.
 DELIVERED = ("model", "tensorboard", REPORT, REPORT_FILES, SAMPLES, PHANTOMS, RESAMPLES, RESULTS)
