@@ -26,7 +26,10 @@ def test_the_figures_agree_with_scikit_learn(seed, threshold):
     found = cohort(seed, threshold=threshold)
     truth, scores, rates = found.labels, found.probabilities[:, 1], found.rates()
     said = scores >= threshold
-    assert rates.model_dump(exclude={"auc_interval", "images", "patients"}) == pytest.approx(
+    figures = rates.model_dump(exclude={"images", "patients", "positives", "negatives"})
+    assert {
+        name: value for name, value in figures.items() if not name.endswith("_interval")
+    } == pytest.approx(
         {
             "auc": metrics.roc_auc_score(truth, scores),
             "accuracy": metrics.accuracy_score(truth, said),

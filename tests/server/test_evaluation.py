@@ -3,7 +3,7 @@ import shutil
 from fedward.storage.model_folder import open_study
 from fedward.synthetic.phantom.exports import write_phantom_hospital
 from support.federations import Tapped, run
-from support.studies import change_site, make_site, results_of, tiny_study, weights_digest
+from support.studies import change_site, figures_at, make_site, results_of, tiny_study, weights_digest
 
 
 def test_a_site_that_only_evaluates_releases_figures_alone_and_changes_no_weight(sites, tmp_path):
@@ -26,7 +26,7 @@ def test_a_finished_model_is_tested_on_all_of_a_new_site_and_never_on_what_it_le
     results = run(open_study(str(unbroken / "model")), federation, tmp_path / "out")
     assert [request.kind for request in federation.requests] == ["check", "store", "evaluate"]
     assert results["test"]["sites"]["new"]["images"] == 20
-    assert results["test"]["sites"]["renamed"] == results_of(unbroken)["test"]["sites"]["site-1"]
+    assert figures_at("renamed", results) == figures_at("site-1", results_of(unbroken))
     assert str(unbroken) not in (tmp_path / "out" / "results.json").read_text()
 
 

@@ -109,3 +109,8 @@ def outcome_of(out):
     """The chosen weights, and every round's losses and scores, which depend on all the other weights."""
     results = results_of(out)
     return weights_digest(out), results["rounds"], results["test"]
+
+
+def figures_at(site, results):
+    """A site's test figures. A study that only tests has no other split to count."""
+    return {key: value for key, value in results["test"]["sites"][site].items() if key != "splits"}

@@ -1,11 +1,12 @@
 """What `fedward status` tells the consortium's lead: each hospital, each study under way, and certificates."""
 
 import tempfile
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session
@@ -20,6 +21,7 @@ from fedward.flare.kit_settings import read_kit_settings
 from fedward.flare.wire import JobStatus, SiteReport
 from fedward.protocol.faults import Fault
 
+T = TypeVar("T")
 NEAR_EXPIRY = timedelta(days=30)
 
 
@@ -50,13 +52,20 @@ def survey(admin_kit: Path) -> Overview:
     ):
         try:
             jobs = admin.call(jobs_by_site)
-            reports = admin.call(lambda session: _reports(session, sorted(jobs)))
-            studies = admin.call(_studies)
+            reports = _twice(admin, lambda session: _reports(session, sorted(jobs)))
+            studies = _twice(admin, _studies)
         except Unreachable as error:
             lines = [f"Cannot log in to the server at {admin.address} ({error}). Check that it is running."]
             raise FedwardError("\n".join(lines + _expiring({"this kit": expiry(admin_kit)}))) from None
     sites = tuple(sorted({*read_kit_settings(admin_kit).sites, *jobs}))
     return Overview(sites, jobs, reports, studies, expiry(admin_kit))
+
+
+def _twice(admin: Admin, command: Callable[[Session], T]) -> T:
+    """FLARE never answers a question that it passed to a job or a site just as that ended."""
+    with suppress(Unreachable):
+        return admin.call(command)
+    return admin.call(command)
 
 
 def _reports(session: Session, sites: list[str]) -> dict[str, SiteReport]:

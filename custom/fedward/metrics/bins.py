@@ -115,7 +115,7 @@ def calibration_line(bins: Sequence[Bin]) -> tuple[float | None, float]:
 
 
 def net_benefit(bins: Sequence[Bin], thresholds: Floats) -> tuple[Floats, Floats]:
-    """Of acting on the model at each threshold, and of acting on every image (Vickers and Elkin, 2006)."""
+    """Of acting on the model at each threshold, and of acting on every image."""
     scores, negatives, positives = points(bins)
     acts, odds, total = (
         scores >= logit(thresholds)[:, None],

@@ -38,7 +38,7 @@ ECHO_DB = {
     "hypoechoic": (-23.0, -11.0),
     "heterogeneous": (-19.0, -9.0),
 }
-# Marked hypoechogenicity is a sign of malignancy (Stavros et al., Radiology 1995).
+# Marked hypoechogenicity is a sign of malignancy.
 MALIGNANT_DARKENING_DB = (0.0, 4.0)
 # Many benign findings barely show. Without them, a model learns that whatever it cannot make out is malignant.
 FAINT_SHARE, FAINT_CONTRAST = 0.2, (0.1, 0.6)
