@@ -2,7 +2,8 @@
 
 python benchmarks/phantoms.py OUT busi=DIR breast=DIR uclm=DIR
 
-The same command resumes. The baseline makes more passes when labels are few, because that serves it best.
+The same command resumes. The baseline makes more passes when labels are few. Without masks it has the head that validated
+best of three.
 """
 
 import shutil
@@ -34,7 +35,7 @@ ARMS = {
     "20% of the labels, with": ["label_fraction=0.2"],
     "20% of the labels, without": ["label_fraction=0.2", NONE, "training.epochs=8", "training.min_steps=0"],
     "no masks, with": [],
-    "no masks, without": [NONE],
+    "no masks, without": [NONE, "network.head=lesion"],
 }
 
 
