@@ -1,8 +1,6 @@
 """A hospital's answer to FLARE's `report_version`, by which `fedward status` hears from it while no job runs."""
 
-import traceback
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,7 @@ from fedward.flare.kit_settings import read_kit_settings
 from fedward.flare.wire import SiteReport
 from fedward.protocol.faults import Fault
 from fedward.site import ledger
+from fedward.site.error_log import log_error
 
 
 class SiteReporter(RequestProcessor):
@@ -38,12 +37,10 @@ def site_report(kit: Path, name: str) -> str:
         body = SiteReport(
             version=nvflare.__version__, faults=tuple(faults), cautions=tuple(cautions), expires=expiry(kit)
         ).model_dump_json()
-    except Exception:
+    except Exception as error:
         body = SiteReport(version=nvflare.__version__, faults=(Fault.ERROR,)).model_dump_json()
-        with suppress(OSError):
-            if folder:
-                with (folder / "site.log").open("a", errors="backslashreplace") as log:
-                    print(datetime.now(UTC).isoformat(timespec="seconds"), traceback.format_exc(), file=log)
+        if folder:
+            log_error(folder, error)
     with suppress(OSError):
         if folder and folder.is_dir():
             ledger.record(folder, study="", kind="readiness", blob=body.encode(), site=name)

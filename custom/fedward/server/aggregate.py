@@ -38,10 +38,11 @@ def aggregate(updates: Sequence[Trained], strategy: StrategyConfig) -> Arrays:
     counts = [
         min(update.image_count, strategy.max_counted_images or update.image_count) for update in updates
     ]
+    total = sum(counts)
     cut = min(math.ceil(strategy.trim * len(updates)), (len(updates) - 1) // 2)
     rules: dict[str, Callable[[list[NDArray[Any]]], Any]] = {
         "mean": lambda values: sum(
-            value * np.float64(count / sum(counts)) for value, count in zip(values, counts, strict=True)
+            value * np.float64(count / total) for value, count in zip(values, counts, strict=True)
         ),
         "median": lambda values: np.median(values, axis=0),
         "trimmed_mean": lambda values: np.sort(values, axis=0)[cut : len(values) - cut].mean(axis=0),

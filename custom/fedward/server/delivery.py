@@ -7,7 +7,6 @@ from fedward.classifier.network import Classifier
 from fedward.protocol.faults import Fault
 from fedward.protocol.messages import Deliver, Receipt
 from fedward.protocol.progress import Progress, ProgressCallback
-from fedward.server.invitation import MIN_SETUP_DEADLINE
 from fedward.server.participants import Participants
 from fedward.storage import model_folder
 from fedward.storage.run_folder import REPORT, RESULTS
@@ -37,8 +36,7 @@ def send_home(participants: Participants, folder: Path, report: ProgressCallback
         report=(folder / REPORT).read_text(encoding="utf-8"),
         results=results,
     )
-    deadline = max(study.federation.deadline, MIN_SETUP_DEADLINE)
-    answers = participants.ask(request, Receipt, sites=lacking, deadline=deadline)
+    answers = participants.ask(request, Receipt, sites=lacking, deadline=participants.setup_deadline)
     if missed := sorted(answers.missed.keys() - answers.with_fault(Fault.DECLINED)):
         report(
             Progress(

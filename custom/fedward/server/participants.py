@@ -170,7 +170,7 @@ class Participants:
     ) -> None:
         self.federation, self.study = federation, study
         study.check_sites(federation.sites)
-        self._setup_deadline = max(study.federation.deadline, MIN_SETUP_DEADLINE)
+        self.setup_deadline = max(study.federation.deadline, MIN_SETUP_DEADLINE)
         self._holders: dict[str, set[str]] = {}
         # Each with its deadline, by the digest that names its result.
         self._setup: dict[str, tuple[Request, float]] = {}
@@ -312,7 +312,7 @@ class Participants:
     def offer(self, arrays: Arrays) -> str:
         """The digest that names the arrays. They are sent only to a site that says it lacks them."""
         name = digest(arrays)
-        self._setup[name] = Store(study=self.study, arrays=arrays), self._setup_deadline
+        self._setup[name] = Store(study=self.study, arrays=arrays), self.setup_deadline
         return name
 
     def share(self, arrays: Arrays, sites: Sequence[str]) -> str:
@@ -321,7 +321,7 @@ class Participants:
         held = {site for site, status in self.checked.given.items() if name in status.stored}
         held = self._holders.setdefault(name, held)
         if lacking := [site for site in sites if site not in held]:
-            answers = self.ask(self._setup[name][0], Status, sites=lacking, deadline=self._setup_deadline)
+            answers = self.ask(self._setup[name][0], Status, sites=lacking, deadline=self.setup_deadline)
             answers.require(
                 min(self.quorum, len(sites)) - len(held & set(sites)), "Sending the weights and the pool"
             )

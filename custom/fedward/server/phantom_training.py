@@ -1,7 +1,7 @@
 """The server trains the head on phantoms before round one, and keeps that work for later studies.
 
-Phantoms cannot do the harm that they are known to do. They never change the backbone, they never share a batch with
-real images, and each of the server's later steps is small and comes before the sites' training.
+To limit the harm that phantoms can do, they never change the backbone, they never share a batch with real images,
+and each of the server's later steps is small and comes before the sites' training.
 """
 
 import hashlib
@@ -39,7 +39,6 @@ PRETRAINING = TrainingConfig(batch_size=32, augment="none")
 STEP_POOL_SIZE = 256
 # How far a phantom's features are shifted, in differences between two other phantoms, and the share of them dropped.
 STYLE_SHIFT, CHANNEL_DROPOUT = 2.5, 0.4
-STAGE = "Training on phantoms"
 
 
 class PhantomTraining(Stored):
@@ -115,7 +114,7 @@ def _pretrain(
 ) -> Arrays:
     report(Progress(stage="Drawing phantoms"))
     pool = draw_pool(config.count, seed=config.seed, network=settings, device=model.mean.device)
-    report(Progress(stage=STAGE))
+    report(Progress(stage="Training on phantoms"))
     source = RestyledFeatures(ImageSet.synthetic(pool), model.eval(), None, bf16=True)
     rates = [
         PRETRAINING.learning_rate * cosine_factor((step + 0.5) / config.steps, PRETRAINING.warmup)

@@ -1,10 +1,8 @@
 """A hospital's only entrance."""
 
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 from fedward import __version__
@@ -19,6 +17,7 @@ from fedward.intake.withdrawal import remove_derived_images
 from fedward.protocol.faults import Fault, SiteFault
 from fedward.protocol.messages import Check, Request, Status, Train, read_request
 from fedward.site import budget, consent, gate, ledger, request_page, training_record
+from fedward.site.error_log import log_error
 from fedward.site.handlers import HANDLERS, Handler
 from fedward.site.site_study import SiteStudy
 
@@ -182,10 +181,5 @@ class Site:
 
     def _explain_locally(self, error: Exception) -> Fault:
         """Put the whole error in site.log, which FLARE never reads, and return its code."""
-        with suppress(OSError), (self.folder / "site.log").open("a", errors="backslashreplace") as log:
-            print(datetime.now(UTC).isoformat(timespec="seconds"), file=log)
-            if isinstance(error, SiteFault) and not error.__cause__:
-                print(f"This site {error.fault.explanation}", file=log)
-            else:
-                traceback.print_exception(error, file=log)
+        log_error(self.folder, error)
         return gate.fault_of(error)
