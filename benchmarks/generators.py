@@ -17,7 +17,7 @@ from fedward.classifier.devices import best_device
 from fedward.classifier.features import feature_extractor
 from fedward.cli.options import parse_sites
 from fedward.config.presets import load_study
-from fedward.config.study import NetworkConfig
+from fedward.config.recipe import NetworkConfig
 from fedward.experiments.generate import generate_pool
 from fedward.experiments.run import run_prepared
 from fedward.experiments.sites import prepare_sites

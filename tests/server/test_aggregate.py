@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedward.config.study import StrategyConfig
+from fedward.config.recipe import StrategyConfig
 from fedward.protocol.messages import Update
 from fedward.server.aggregate import aggregate, fedadam
 from fedward.server.state import Validation, beats

@@ -17,7 +17,7 @@ from torch.nn import functional
 from fedward.classifier import devices
 from fedward.classifier.augment import AUGMENTATIONS
 from fedward.classifier.network import Classifier, embedding
-from fedward.config.study import NetworkConfig, TrainingConfig
+from fedward.config.recipe import NetworkConfig, TrainingConfig
 from fedward.images import ImageSet
 from fedward.sampling import derive_seed
 from fedward.storage.array_cache import ArrayCache

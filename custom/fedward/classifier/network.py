@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from fedward.classifier.devices import mixed_precision
 from fedward.classifier.heads import HEADS
-from fedward.config.study import NetworkConfig
+from fedward.config.recipe import NetworkConfig
 from fedward.errors import InputError
 from fedward.metrics.summaries import Decision
 from fedward.storage.packing import Arrays

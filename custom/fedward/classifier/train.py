@@ -15,7 +15,8 @@ from fedward.classifier.devices import full_float32
 from fedward.classifier.features import Batch, FeatureSource, training_batch
 from fedward.classifier.network import Classifier
 from fedward.classifier.schedule import batch_sizes, mixed_in, site_epochs
-from fedward.config.study import StudyConfig, TrainingConfig
+from fedward.config.recipe import TrainingConfig
+from fedward.config.study import StudyConfig
 from fedward.metrics.summaries import Decision
 
 

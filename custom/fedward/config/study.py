@@ -6,13 +6,14 @@ Every default is written here. A preset holds only what differs from them.
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fedward.config.harmonisation import HarmonisationConfig
 from fedward.config.reader_versions import READER, ReaderVersion
-from fedward.config.settings import Backbone, Digest, Name, Settings, added_key
+from fedward.config.recipe import NetworkConfig, StrategyConfig, TrainingConfig
+from fedward.config.settings import Digest, Fraction, Name, Settings, added_key
 from fedward.config.synthetic import SyntheticConfig
 from fedward.errors import InputError
 
@@ -24,48 +25,9 @@ class SplitConfig(Settings):
     fold: int = Field(0, ge=0, le=2, description="Which third of the patients is the test set.")
 
 
-Fraction = Annotated[float, Field(gt=0, le=1)]
 # In a comparison's centralised arm, the one site that trains. It holds the others' images.
 CENTRALISED = "centralised"
 PHANTOM_CLASSES = ("benign", "malignant")
-
-
-class NetworkConfig(Settings):
-    backbone: Backbone = "vit_small_patch14_dinov2.lvd142m"
-    pretrained: bool = True
-    image_size: int = Field(154, ge=16, le=1024)
-    blocks: PositiveInt | Literal["all"] = 6
-    head: Literal["mass", "margin", "lesion", "pooled", "probe"] = "margin"
-    train_blocks: NonNegativeInt | Literal["all"] = 0
-    mirror_test: bool = True
-    mixed_precision: bool = True
-    keep_proportions: bool = added_key(False)
-
-
-class TrainingConfig(Settings):
-    epochs: PositiveInt = 3
-    min_steps: int = added_key(0, ge=0)
-    batch_size: int = Field(16, ge=2)
-    learning_rate: PositiveFloat = 5e-5
-    head_rate_factor: PositiveFloat = 80.0
-    weight_decay: float = Field(0.01, ge=0, le=1)
-    schedule: Literal["cosine", "step"] = "cosine"
-    warmup: float = Field(0.08, ge=0, lt=1)
-    decay_every: PositiveInt = 30
-    augment: Literal["full", "mirror", "none"] = "full"
-    views: PositiveInt = 6
-    mask_weight: float = Field(1.0, ge=0)
-    choose_from_last: Fraction = 0.33
-
-
-class StrategyConfig(Settings):
-    algorithm: Literal["fedavg", "fedprox"] = "fedavg"
-    mu: float = Field(0.03, ge=0)
-    aggregate: Literal["mean", "median", "trimmed_mean"] = "mean"
-    max_counted_images: int | None = added_key(None, ge=1)
-    trim: float = Field(0.2, gt=0, lt=0.5)
-    server_optimiser: Literal["none", "fedadam"] = "none"
-    server_rate: PositiveFloat = 1e-3
 
 
 class PrivacyConfig(Settings):

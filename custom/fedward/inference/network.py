@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from fedward.classifier.network import Classifier
 from fedward.classifier.resizing import resize_8_bit
 from fedward.config.harmonisation import HarmonisationConfig
-from fedward.config.study import NetworkConfig
+from fedward.config.recipe import NetworkConfig
 from fedward.harmonisation.translators import new_translator, translate
 from fedward.intake.images.reader import CACHE_SIZE
 from fedward.metrics.summaries import Decision

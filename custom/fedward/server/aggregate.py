@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedward.config.study import StrategyConfig
+from fedward.config.recipe import StrategyConfig
 from fedward.protocol.messages import Trained
 from fedward.storage.packing import Arrays
 

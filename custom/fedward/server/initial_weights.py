@@ -3,7 +3,8 @@
 import torch
 
 from fedward.classifier.network import Classifier
-from fedward.config.study import NetworkConfig, StudyConfig
+from fedward.config.recipe import NetworkConfig
+from fedward.config.study import StudyConfig
 from fedward.errors import FedwardError, InputError
 from fedward.sampling import derive_seed
 from fedward.storage.packing import Stored

@@ -23,7 +23,8 @@ from fedward.classifier.heads import MassHead
 from fedward.classifier.network import Classifier
 from fedward.classifier.schedule import cosine_factor
 from fedward.classifier.train import server_batches, train
-from fedward.config.study import PHANTOM_CLASSES, NetworkConfig, StudyConfig, TrainingConfig
+from fedward.config.recipe import NetworkConfig, TrainingConfig
+from fedward.config.study import PHANTOM_CLASSES, StudyConfig
 from fedward.config.synthetic import PhantomConfig
 from fedward.images import ImageSet
 from fedward.protocol.progress import Progress, ProgressCallback

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedward.config.study import TrainingConfig
+from fedward.config.recipe import TrainingConfig
 from fedward.storage.packing import Arrays
 
 # No gradient moves a weight by more than (1 − β1) / √((1 − β2)(1 − β1²/β2)) = 7.3 rates in one Adam step.

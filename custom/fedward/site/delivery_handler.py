@@ -19,12 +19,12 @@ def receive(site: "SiteStudy", request: Deliver) -> Receipt:
             "The weights that came are not those of the model's card."
         )
     pool = site.received[request.pool] if request.pool else {}
-    data, _ = site.classifier.test_data(card.cohorts, card.study.name)
-    tested = site.classifier.predictions(request, card.decision, data, "test")
+    data, _ = site.evaluation.test_data(card.cohorts, card.study.name)
+    tested = site.evaluation.predictions(request, card.decision, data, "test")
     own_results.keep(site.folder, request, weights, pool, data, tested)
     entries = ledger.read(site.folder).entries
     if any((entry.study_key, entry.kind) == (site.study.key, "update") for entry in entries):
-        trained = site.classifier.predictions(request, card.decision, site.data, "train")
+        trained = site.evaluation.predictions(request, card.decision, site.data, "train")
         ledger.record(
             site.folder,
             **gate.origin(site.name, site.study, site.submitter, site.one_machine),

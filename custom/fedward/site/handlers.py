@@ -107,7 +107,7 @@ HANDLERS: dict[type[Request], Handler] = {
         splits=("validation",),
     ),
     messages.Calibrate: Handler(
-        lambda site, request: site.classifier.calibrate(request),
+        lambda site, request: site.evaluation.calibrate(request),
         messages.Calibration,
         "Binned validation scores, and two numbers on how the images look",
         needed=needs.once_if_training,
@@ -115,7 +115,7 @@ HANDLERS: dict[type[Request], Handler] = {
     ),
     # It may test all the site's images, so it counts its patients itself.
     messages.Evaluate: Handler(
-        lambda site, request: site.classifier.evaluate(request),
+        lambda site, request: site.evaluation.evaluate(request),
         messages.Evaluation,
         "Test figures, binned scores, resampled AUCs and accuracies, counts of patients and of excluded images, "
         "and the names of the label column and of subgroups",

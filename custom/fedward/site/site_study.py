@@ -8,12 +8,15 @@ from pathlib import Path
 from fedward.classifier.devices import best_device
 from fedward.config.site_policy import Budget
 from fedward.config.site_settings import SiteConfig
-from fedward.config.study import StudyConfig
+from fedward.config.study import Split, StudyConfig
 from fedward.intake.site_data import SiteData
+from fedward.protocol.faults import Fault, SiteFault
 from fedward.protocol.messages import Deliver, Receipt
-from fedward.site import budget, consent, delivery_handler, own_results
+from fedward.site import budget, consent, delivery_handler, own_results, training_record
 from fedward.site.classifier_handlers import ClassifierHandlers
+from fedward.site.evaluation_handlers import EvaluationHandlers
 from fedward.site.received import Received
+from fedward.site.site_model import SiteModel
 from fedward.site.synthetic_handlers import SyntheticHandlers
 
 POLL_SECONDS = 1.0
@@ -42,7 +45,9 @@ class SiteStudy:
         self.data = data.with_labels(fraction, seed=study.split.seed)
         self.received, self.device = Received(folder), best_device()
         # They refer back weakly, so that a finished study's features are freed without a full collection.
+        self.model: SiteModel = SiteModel(weakref.proxy(self))
         self.classifier: ClassifierHandlers = ClassifierHandlers(weakref.proxy(self))
+        self.evaluation: EvaluationHandlers = EvaluationHandlers(weakref.proxy(self))
         self.synthetic: SyntheticHandlers = SyntheticHandlers(weakref.proxy(self))
 
     @property
@@ -71,6 +76,14 @@ class SiteStudy:
     @property
     def results_held(self) -> str | None:
         return own_results.results_held(self.folder, self.study)
+
+    def enough_of(self, data: SiteData, split: Split) -> SiteData:
+        """Under a budget, no exact figure is ever about a patient whom that budget has been spent on."""
+        if self.config.privacy:
+            data = data.without(training_record.trained_privately(self.folder), split)
+        if data.patient_count(split) < self.config.release.min_patients:
+            raise SiteFault(Fault.TOO_FEW_PATIENTS)
+        return data
 
     def receive(self, request: Deliver) -> Receipt:
         return delivery_handler.receive(self, request)

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from fedward.config.reader_versions import FIRST_READER, READER
-from fedward.config.study import NetworkConfig
+from fedward.config.recipe import NetworkConfig
 from fedward.errors import InputError
 from fedward.intake.images.decoding import Decoded, DecodedMask, MaskJob, Planes, decode_all, decode_masks
 from fedward.intake.images.header import Header

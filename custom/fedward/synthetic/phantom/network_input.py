@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from fedward.config.study import NetworkConfig
+from fedward.config.recipe import NetworkConfig
 from fedward.storage.packing import Arrays
 from fedward.synthetic.phantom.drawing import phantom_batches
 
