@@ -17,6 +17,7 @@ class NetworkConfig(Settings):
     mirror_test: bool = True
     mixed_precision: bool = True
     keep_proportions: bool = added_key(False)
+    finds_lesions: bool = added_key(False)
 
 
 class TrainingConfig(Settings):
