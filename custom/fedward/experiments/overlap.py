@@ -16,10 +16,11 @@ from fedward.storage.files import read_json, write_json
 FOLDERS = "sites/folders.json"  # in a run's or a comparison's folder: where its site folders are
 
 
-def refuse_shared_pictures(folders: Mapping[str, Path]) -> None:
+def refuse_shared_pictures(folders: Mapping[str, Path], *, with_normals: bool = False) -> None:
     """One site would train on what the other tests."""
     names, caches = list(folders), [Cache(folder) for folder in folders.values()]
-    shared = list(_shared(caches, [patients_by_picture(folder) for folder in folders.values()]))
+    pictures = [patients_by_picture(folder, with_normals=with_normals) for folder in folders.values()]
+    shared = list(_shared(caches, pictures))
     if shared:
         sites = [site for site, _ in shared[0]]
         pairs = [pair for pair in shared if [site for site, _ in pair] == sites]
@@ -70,9 +71,8 @@ def carry_over_records(study: StudyConfig, folders: Mapping[str, Path]) -> None:
 
 
 def _carry_over(seen: set[str], cohort: str, source: Path, folder: Path, *, same_name: bool) -> None:
-    copies = {
-        own for _, (_, own) in _shared([Cache(source), Cache(folder)], [seen, patients_by_picture(folder)])
-    }
+    held = patients_by_picture(folder, with_normals=True)
+    copies = {own for _, (_, own) in _shared([Cache(source), Cache(folder)], [seen, held])}
     # Patient ids mean the same only within one hospital.
     if copies or same_name:
         record = training_record.read(folder, cohort) or training_record.TrainingRecord(train=frozenset())

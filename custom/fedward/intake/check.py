@@ -20,6 +20,8 @@ from fedward.intake.check_summary import CheckSummary, summarise
 from fedward.intake.cohort.grouping import CohortImage, build_cohort, write_cohort
 from fedward.intake.cohort.splits import (
     RECORD_FILE,
+    UNPLACED,
+    Placement,
     UsableImage,
     assign,
     load_record,
@@ -121,15 +123,16 @@ def check_site(
         }
         cohort = build_cohort(labelling, cache.update_masks(export.root, outlined), cache, config)
         usable = [entry for entry in cohort.entries if not entry.fault]
+        normals = [entry for entry in cohort.entries if entry.is_normal_scan]
         refusal = _refusal(cohort.entries, usable, config)
         moved = 0
         if refusal:
             (site_dir / CHECKED_FILE).unlink(missing_ok=True)
         else:
             moved = _split_and_store(
-                site_dir, usable, config, split, label_source=labelling.choices["Labels"]
+                site_dir, usable, normals, config, split, label_source=labelling.choices["Labels"]
             )
-        forget_withdrawn(site_dir, {entry.identity for entry in usable})
+        forget_withdrawn(site_dir, {entry.identity for entry in [*usable, *normals]})
         cache.drop_unused(keep=review_earlier_cohort(site_dir, cohort.entries, config.data_digest()))
         summary = summarise(cohort.entries, labelling, export, config, moved=moved, refusal=refusal)
         write_exclusions(site_dir, export.file_count, [entry.fault for entry in cohort.entries])
@@ -208,6 +211,7 @@ def _refusal(entries: Sequence[CohortImage], usable: Sequence[CohortImage], conf
 def _split_and_store(
     site_dir: Path,
     usable: Sequence[CohortImage],
+    normals: Sequence[CohortImage],
     config: SiteConfig,
     split: SplitConfig,
     *,
@@ -224,22 +228,23 @@ def _split_and_store(
         usable, placements, assign(record.units, placements, split), strict=True
     ):
         entry.split, entry.fault = (name, "") if name else (EXCLUDED, JOINED)
-        image = entry.decoded
-        samples.append(
-            Sample(
-                image.pixels,
-                entry.mask_pixels,
-                entry.label,
-                entry.group,
-                placement,
-                image.text,
-                entry.item.subgroups,
-                patient_marks(entry.patients),
-                image.shape,
-                (image.first_pixels, entry.mask.first_pixels if entry.mask else "")
-                if image.first_pixels
-                else (),
-            )
-        )
-    store_checked(site_dir, config, record.units, samples, label_source=label_source)
+        samples.append(_sample(entry, placement))
+    unplaced = [_sample(entry, UNPLACED) for entry in normals]
+    store_checked(site_dir, config, record.units, samples, unplaced, label_source=label_source)
     return moved
+
+
+def _sample(entry: CohortImage, placement: Placement) -> Sample:
+    image, first_mask = entry.decoded, entry.mask.first_pixels if entry.mask else ""
+    return Sample(
+        image.pixels,
+        entry.mask_pixels,
+        entry.label,
+        entry.group,
+        placement,
+        image.text,
+        entry.item.subgroups,
+        patient_marks(entry.patients),
+        image.shape,
+        (image.first_pixels, first_mask) if image.first_pixels else (),
+    )

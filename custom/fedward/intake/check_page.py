@@ -54,7 +54,7 @@ def write_check_page(
         labelling=labelling,
         excluded=sorted((it for it in entries if it.split == EXCLUDED), key=lambda it: it.fault),
         other_files=_other_files(entries, labelling, export),
-        sheets=_contact_sheets(used, summary),
+        sheets=_contact_sheets(used, summary) | _normal_sheet(entries),
         crops=_crops(used),
         not_scans=_not_scans(entries),
         subgroups=_subgroup_counts(used),
@@ -62,7 +62,7 @@ def write_check_page(
             pairs, key=lambda it: (it[0].fault != CONFLICT, it[0].patients == it[1].patients, it[2])
         ),
         pairs_shown=PAIRS_SHOWN,
-        with_text=[entry for entry in used if entry.decoded.text],
+        with_text=[it for it in entries if it.decoded.text and (it.split != EXCLUDED or it.is_normal_scan)],
         text_shown=TEXT_IMAGES_SHOWN,
         picture=remember(lambda pixels, mask, size, *shape: _plane_url(cache, pixels, mask, size, shape)),
         frame=lambda entry: _frame_url(export.root, entry),
@@ -120,6 +120,13 @@ def _contact_sheets(used: Sequence[CohortImage], summary: CheckSummary) -> dict[
             if shown := _spread(entries, SHEET_IMAGES):
                 sheets[f"{split}, {name}: {len(shown)} of {count:,}"] = shown
     return sheets
+
+
+def _normal_sheet(entries: Sequence[CohortImage]) -> dict[str, list[CohortImage]]:
+    normals = [entry for entry in entries if entry.is_normal_scan]
+    shown = _spread(normals, SHEET_IMAGES)
+    title = f"Normal scans, used only by a study that finds lesions: {len(shown)} of {len(normals):,}"
+    return {title: shown} if shown else {}
 
 
 def _subgroup_counts(used: Sequence[CohortImage]) -> dict[str, list[tuple[str, int]]]:

@@ -77,6 +77,7 @@ def _about_exclusions(entries: Sequence[CohortImage]) -> Iterator[str]:
         yield (
             f"Excluded {count_images(outside.total())} labelled {words}, outside the study's classes. "
             "If a word means one of them, add it with --label-map WORD=CLASS, or to 'label_map' in site.yaml."
+            + _about_normal_scans(sum(entry.is_normal_scan for entry in entries))
         )
     kinds = Counter(
         (it.detail, it.decoded.mode)
@@ -90,6 +91,11 @@ def _about_exclusions(entries: Sequence[CohortImage]) -> Iterator[str]:
             f"Set aside {count_images(len(paths))} ({quote_some(paths, limit=2)}) with no tissue to be seen, as "
             f"{DRAWING}. If they are masks, call their folder 'masks'. If they are scans, give '--keep drawings'."
         )
+
+
+def _about_normal_scans(count: int) -> str:
+    use = f" A study that finds lesions does use {count_images(count)} labelled normal, to learn when there is none."
+    return use if count else ""
 
 
 def _about_rows(used: Sequence[CohortImage], labelling: Labelling) -> Iterator[str]:

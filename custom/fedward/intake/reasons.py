@@ -1,6 +1,7 @@
 """Why an image is not used, as cohort.csv gives it. They are listed in the order in which they are tested."""
 
 EXCLUDED = "excluded"  # in place of a split
+NORMAL = "normal"  # the label of a scan without a lesion, which only a study that finds lesions uses
 
 UNREADABLE = "unreadable"
 NOT_A_SCAN = "not a plain scan"

@@ -6,7 +6,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,11 +19,21 @@ from fedward.config.site_settings import SiteConfig, load_site_config
 from fedward.config.study import Split, SplitConfig, StudyConfig
 from fedward.errors import InputError
 from fedward.images import ImageSet
-from fedward.intake.cohort.splits import SPLITS, Placement, RecordedGroup, assign, patient_marks
+from fedward.intake.cohort.splits import (
+    SPLITS,
+    UNPLACED,
+    Placement,
+    RecordedGroup,
+    assign,
+    assign_by_lot,
+    patient_marks,
+)
+from fedward.intake.exclusions import read_exclusions
 from fedward.intake.images.cache import CACHE_FOLDER, Cache, read_cached, write_cached
 from fedward.intake.images.pixels import Grey, plane_digest
 from fedward.intake.images.reader import network_input
 from fedward.intake.listing import SIMULATED_MARK
+from fedward.intake.reasons import NORMAL, OUTSIDE
 from fedward.normalise import normalise_word, quote_some
 from fedward.sampling import derive_seed
 
@@ -72,17 +82,22 @@ def store_checked(
     config: SiteConfig,
     units: Sequence[RecordedGroup],
     samples: Sequence[Sample],
+    normals: Sequence[Sample],
     *,
     label_source: str,
 ) -> None:
     simulated = (config.data_dir(site_dir) / SIMULATED_MARK).exists()
     content = {"settings": config.data_digest(), "units": units, "samples": samples, "simulated": simulated}
-    write_cached(site_dir / CHECKED_FILE, content | {"label_source": label_source, "reader": READER})
+    content |= {"normals": normals, "label_source": label_source, "reader": READER}
+    write_cached(site_dir / CHECKED_FILE, content)
 
 
 @dataclass(frozen=True)
 class SiteData:
-    """Every method gives a split's images in the same order: that of their paths."""
+    """Every method gives a split's images in the same order: that of their paths.
+
+    Normal scans are kept apart. Only the methods that name them count them, but their patients are in every mark.
+    """
 
     _plane: Callable[[str], Grey]  # by digest
     _positions: dict[str, int]  # by folded label
@@ -90,60 +105,80 @@ class SiteData:
     simulated: bool
     label_source: str | None = None  # a column's name, or that folders gave the labels
     keep_proportions: bool = False
+    _normals: dict[Split, list[Sample]] = field(default_factory=lambda: {split: [] for split in SPLITS})
 
     def with_labels(self, fraction: float, *, seed: int) -> "SiteData":
         """Only this share of each class's training patients. A larger share holds every smaller one."""
         patients: dict[int, list[Sample]] = defaultdict(list)
         for sample in self._samples["train"]:
             patients[sample.group].append(sample)
+        with_lesions = set(patients)
+        for sample in self._normals["train"]:
+            if sample.group not in with_lesions:
+                patients[sample.group].append(sample)
         by_class: dict[int, list[int]] = defaultdict(list)
         for group in sorted(
             patients, key=lambda group: derive_seed(seed, min(it.pixels for it in patients[group]))
         ):
-            by_class[max(self._positions[normalise_word(it.label)] for it in patients[group])].append(group)
+            last = max(self._positions.get(normalise_word(it.label), -1) for it in patients[group])
+            by_class[last].append(group)
         kept = {
             group for groups in by_class.values() for group in groups[: max(1, round(fraction * len(groups)))]
         }
-        labelled = [sample for sample in self._samples["train"] if sample.group in kept]
-        return replace(self, _samples={**self._samples, "train": labelled})
+        return self._keeping("train", lambda sample: sample.group in kept)
 
     def all_for_testing(self) -> "SiteData":
-        everything = [sample for split in SPLITS for sample in self._samples[split]]
-        return replace(self, _samples={"train": [], "validation": [], "test": everything})
+        def as_test(by_split: dict[Split, list[Sample]]) -> dict[Split, list[Sample]]:
+            return {"train": [], "validation": [], "test": [it for split in SPLITS for it in by_split[split]]}
+
+        return replace(self, _samples=as_test(self._samples), _normals=as_test(self._normals))
 
     def without(self, marks: Collection[str], split: Split) -> "SiteData":
         """A split less every patient who has one of these marks, on any image."""
-        known = {
-            it.group for own in self._samples.values() for it in own if any(m in marks for m in it.marks)
-        }
-        kept = [sample for sample in self._samples[split] if sample.group not in known]
-        return replace(self, _samples={**self._samples, split: kept})
+        known = {it.group for it in self._every(*SPLITS) if any(mark in marks for mark in it.marks)}
+        return self._keeping(split, lambda sample: sample.group not in known)
 
     def marks(self, split: Split) -> set[str]:
-        return {mark for sample in self._samples[split] for mark in sample.marks}
+        return {mark for sample in self._every(split) for mark in sample.marks}
+
+    def _every(self, *splits: Split) -> list[Sample]:
+        return [it for split in splits for it in (*self._samples[split], *self._normals[split])]
+
+    def _keeping(self, split: Split, keep: Callable[[Sample], bool]) -> "SiteData":
+        return replace(
+            self,
+            _samples={**self._samples, split: list(filter(keep, self._samples[split]))},
+            _normals={**self._normals, split: list(filter(keep, self._normals[split]))},
+        )
 
     @property
     def has_patient_ids(self) -> bool:
         """Without them, a "patient" is one image and its duplicates."""
-        return all(sample.patients for samples in self._samples.values() for sample in samples)
+        return all(sample.patients for sample in self._every(*SPLITS))
 
     @staticmethod
     def join(sites: Sequence["SiteData"]) -> "SiteData":
         """As if one hospital held them all, each image in the split that it has at its own."""
-        owners: dict[str, SiteData] = {}
-        samples: dict[Split, list[Sample]] = {split: [] for split in SPLITS}
-        for number, site in enumerate(sites):
-            for split, own in site._samples.items():
-                owners |= {plane: site for it in own for plane in (it.pixels, it.mask)}
-                samples[split] += [
-                    it._replace(group=it.group * len(sites) + number, subgroups={}) for it in own
+        owners = {
+            plane: site for site in sites for it in site._every(*SPLITS) for plane in (it.pixels, it.mask)
+        }
+
+        def joined(parts: Sequence[dict[Split, list[Sample]]]) -> dict[Split, list[Sample]]:
+            return {
+                split: [
+                    it._replace(group=it.group * len(sites) + number, subgroups={})
+                    for number, part in enumerate(parts)
+                    for it in part[split]
                 ]
-        simulated = any(site.simulated for site in sites)
+                for split in SPLITS
+            }
+
         return replace(
             sites[0],
             _plane=lambda digest: owners[digest]._plane(digest),
-            _samples=samples,
-            simulated=simulated,
+            _samples=joined([site._samples for site in sites]),
+            _normals=joined([site._normals for site in sites]),
+            simulated=any(site.simulated for site in sites),
             label_source=None,
         )
 
@@ -157,6 +192,30 @@ class SiteData:
             masks=self._load([(it.mask, it.shape) for it in samples], size) if has_mask.any() else None,
             has_mask=has_mask if has_mask.any() else None,
         )
+
+    def normal_images(self, split: Split, *, size: int) -> ImageSet:
+        """Scans without a lesion, with empty masks and the label 0. `groups` are numbered as in `images`."""
+        samples = self._normals[split]
+        images = self._load([(it.pixels, it.shape) for it in samples], size)
+        return ImageSet(
+            images=images,
+            labels=np.zeros(len(samples), np.int64),
+            groups=np.array([sample.group for sample in samples], dtype=np.int64),
+            masks=np.zeros_like(images),
+            has_mask=np.ones(len(samples), np.bool_),
+        )
+
+    def normal_count(self, split: Split) -> int:
+        return len(self._normals[split])
+
+    @property
+    def unplaced_count(self) -> int:
+        """The normal scans that a check counts as outside the site's classes."""
+        return sum(tuple(sample.placement) == UNPLACED for sample in self._every(*SPLITS))
+
+    def patients_with_normals(self, split: Split) -> int:
+        """`patient_count`, and those who have only normal scans."""
+        return len({sample.group for sample in self._every(split)})
 
     def pictures(self, split: Split) -> list[str]:
         """Each image's digest, as `Cache.pictures` gives it for the study's reader."""
@@ -196,12 +255,14 @@ class SiteData:
     @cached_property
     def secret(self) -> str:
         """A hash that only the holder of these images can know."""
-        content = {
+        content: dict[str, Any] = {
             split: [
                 (it.pixels, it.mask, self._positions[normalise_word(it.label)], it.group) for it in samples
             ]
             for split, samples in self._samples.items()
         }
+        if any(self._normals.values()):
+            content[NORMAL] = [[(it.pixels, it.group) for it in self._normals[split]] for split in SPLITS]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
     def _labels(self, split: Split) -> NDArray[np.int64]:
@@ -231,6 +292,7 @@ def open_study_data(site_dir: Path, study: StudyConfig) -> SiteData:
         reader=study.reader,
         keep_proportions=study.network.keep_proportions,
         only_tests=study.evaluation.model is not None,
+        with_normals=study.network.finds_lesions,
     )
 
 
@@ -242,6 +304,7 @@ def open_site_data(
     reader: int = READER,
     keep_proportions: bool = False,
     only_tests: bool = False,
+    with_normals: bool = False,
 ) -> SiteData:
     config = load_site_config(site_dir)
     wanted = {normalise_word(name) for name in classes}
@@ -259,19 +322,22 @@ def open_site_data(
         checked, samples = _by_first_reader(site_dir, checked, samples, only_tests=only_tests)
     elif samples and "reader" not in checked:
         raise NotChecked(f"This site was last checked by an earlier release, which crops less. {_RUN_CHECK}")
+    with_normals = with_normals and NORMAL not in wanted
+    unplaced = _unplaced_normals(site_dir, checked) if samples and with_normals else []
     if not samples or any(
-        plane and plane not in cache.rows for it in samples for plane in (it.pixels, it.mask)
+        plane and plane not in cache.rows for it in [*samples, *unplaced] for plane in (it.pixels, it.mask)
     ):
         raise NotChecked(f"This site's data has not passed a check, or its cache is gone. {_RUN_CHECK}")
     if "label_source" not in checked:
         samples = with_patients(samples, site_dir)
     units = [RecordedGroup(*fields) for fields in checked["units"]]
     by_split: dict[Split, list[Sample]] = {name: [] for name in SPLITS}
-    for sample, name in zip(
-        samples, assign(units, [sample.placement for sample in samples], split), strict=True
-    ):
-        if name and normalise_word(sample.label) in wanted:
+    normals: dict[Split, list[Sample]] = {name: [] for name in SPLITS}
+    for sample, name in _with_splits(samples, unplaced, units, split):
+        if normalise_word(sample.label) in wanted:
             by_split[name].append(sample)
+        elif with_normals and normalise_word(sample.label) == NORMAL:
+            normals[name].append(sample)
     planes, positions = cache.mapped(), {normalise_word(name): at for at, name in enumerate(classes)}
     return SiteData(
         lambda at: np.asarray(planes[cache.rows[at]]),
@@ -280,7 +346,28 @@ def open_site_data(
         checked.get("simulated", False),
         checked.get("label_source"),
         keep_proportions,
+        normals,
     )
+
+
+def _unplaced_normals(site_dir: Path, checked: dict[str, Any]) -> list[Sample]:
+    if "normals" not in checked and (
+        (found := read_exclusions(site_dir)) is None or OUTSIDE in found.excluded
+    ):
+        raise NotChecked(f"This site's last check did not list its normal scans. {_RUN_CHECK}")
+    return [Sample(*fields) for fields in checked.get("normals", [])]
+
+
+def _with_splits(
+    samples: Sequence[Sample], unplaced: Sequence[Sample], units: Sequence[RecordedGroup], split: SplitConfig
+) -> list[tuple[Sample, Split]]:
+    """A normal scan follows its patient's other images. A patient who has none draws a lot."""
+    names = assign(units, [sample.placement for sample in samples], split)
+    placed = [(sample, name) for sample, name in zip(samples, names, strict=True) if name]
+    of_group = {sample.group: name for sample, name in placed}
+    for sample in sorted(unplaced, key=lambda it: (not it.patients, min(it.patients, default=it.pixels))):
+        of_group.setdefault(sample.group, assign_by_lot(min(sample.patients, default=sample.pixels), split))
+    return [*placed, *((sample, of_group[sample.group]) for sample in unplaced)]
 
 
 def _by_first_reader(
@@ -311,9 +398,10 @@ def check_stamp(site_dir: Path) -> str:
     return ""
 
 
-def patients_by_picture(site_dir: Path) -> dict[str, int]:
+def patients_by_picture(site_dir: Path, *, with_normals: bool = False) -> dict[str, int]:
     """The group of each usable image, by its digest."""
     checked = read_cached(site_dir / CHECKED_FILE)
     if not checked.get("samples"):
         raise NotChecked(f"{site_dir} has not passed a check, or its cache is gone. {_RUN_CHECK}")
-    return {it.pixels: it.group for it in (Sample(*fields) for fields in checked["samples"])}
+    stored = checked["samples"] + checked.get("normals", []) * with_normals
+    return {it.pixels: it.group for it in (Sample(*fields) for fields in stored)}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from fedward.config.settings import Settings, Share
+from fedward.config.settings import Settings, Share, added_key
 from fedward.config.study import Split
 
 RESAMPLES = 1000
@@ -117,6 +117,7 @@ class ImageFlow(Settings):
     files: NonNegativeInt
     images: NonNegativeInt  # the other files are masks, tables and the like
     excluded: dict[Word, PositiveInt]  # by reason, in fedward's own fixed words
+    normal_scans: int = added_key(0, ge=0)  # not among the excluded: the study used them to find lesions
 
 
 class SiteMetrics(Metrics):

@@ -46,12 +46,14 @@ def _flow(sites: Results) -> list[list[str]]:
     analysed = [sum(size["images"] for size in site["splits"].values()) for site in counted.values()]
     # A site does not name a rare reason, so its absence is not a zero.
     reasons = dict.fromkeys(reason for flow in flows for reason in flow["excluded"])
+    normals = [flow.get("normal_scans") for flow in flows]
     steps: dict[str, Sequence[int | None]] = {
         "Files in the export": [flow["files"] for flow in flows],
         "Images among them": [flow["images"] for flow in flows],
         **{f"Excluded: {reason}": [flow["excluded"].get(reason) for flow in flows] for reason in reasons},
+        **({"Normal scans, used for finding lesions": normals} if any(normals) else {}),
         "Usable, but not used by this study": [
-            flow["images"] - sum(flow["excluded"].values()) - used
+            flow["images"] - sum(flow["excluded"].values()) - flow.get("normal_scans", 0) - used
             for flow, used in zip(flows, analysed, strict=True)
         ],
         "Images analysed": analysed,

@@ -1,10 +1,12 @@
 """A site's part of a paper's participant flow and Table 1, with every small cell withheld."""
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
 from fedward.config.study import Split
 from fedward.intake.exclusions import read_exclusions
+from fedward.intake.reasons import OUTSIDE
 from fedward.intake.site_data import SiteData
 from fedward.metrics.summaries import ImageFlow, SplitSize
 
@@ -26,10 +28,16 @@ def split_sizes(data: Mapping[Split, SiteData], *, min_cell: int, private: bool)
     return sizes
 
 
-def image_flow(site_dir: Path, *, min_cell: int) -> ImageFlow | None:
+def image_flow(
+    site_dir: Path, whole: SiteData, used: Mapping[Split, SiteData], *, min_cell: int
+) -> ImageFlow | None:
     """None if the last check was by a release that did not count. Rare reasons are not named."""
     if (found := read_exclusions(site_dir)) is None:
         return None
-    named = {reason: count for reason, count in found.excluded.items() if count >= min_cell}
-    rest = sum(found.excluded.values()) - sum(named.values())
-    return ImageFlow(files=found.files, images=found.images, excluded=named | ({OTHER: rest} if rest else {}))
+    normals = sum(data.normal_count(split) for split, data in used.items())
+    normals *= normals >= min_cell
+    excluded = Counter(found.excluded) - Counter({OUTSIDE: whole.unplaced_count if normals else 0})
+    named = {reason: count for reason, count in excluded.items() if count >= min_cell}
+    if rest := excluded.total() - sum(named.values()):
+        named[OTHER] = rest
+    return ImageFlow(files=found.files, images=found.images, excluded=named, normal_scans=normals)

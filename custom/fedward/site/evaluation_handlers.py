@@ -82,7 +82,7 @@ class EvaluationHandlers:
             used["validation"] = self.site.enough_of(self.site.data, "validation")
         counts = {
             "splits": split_sizes(used | {"test": data}, min_cell=fewest, private=bool(self.site.allowance)),
-            "flow": image_flow(self.site.folder, min_cell=fewest),
+            "flow": image_flow(self.site.folder, self.site.all_data, used | {"test": data}, min_cell=fewest),
         }
         arrays = {name: values.round(4).astype(np.float32) for name, values in predictions.resamples.items()}
         return Evaluation(cohort=self.site.cohort, metrics=metrics.model_copy(update=counts), arrays=arrays)

@@ -2,13 +2,14 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from fedward.config.site_policy import PICTURE_KINDS, ReleaseKind
 from fedward.config.study import StudyConfig
 from fedward.intake.cohort.splits import SPLITS
+from fedward.intake.reasons import NORMAL
 from fedward.intake.site_data import SiteData
 from fedward.protocol.messages import StudyPlan
 from fedward.site import budget, consent, ledger, proposals
@@ -24,9 +25,8 @@ def propose(
     """Ask for consent to the site's study, and with it to the other runs that `plan` has for this site."""
     own = {run.study.key: run.study for run in (plan.runs if plan else ()) if site.name in run.sites}
     studies = list((own if site.study.key in own else {site.study.key: site.study}).values())
-    by_split = {(it.classes, it.split): it for it in studies}
-    cohorts = {split: open_data(study) for split, study in by_split.items()}
-    data = [cohorts[it.classes, it.split] for it in studies]
+    cohorts = {key: open_data(study) for key, study in {_cohort_key(it): it for it in studies}.items()}
+    data = [cohorts[_cohort_key(it)] for it in studies]
     leaving = _leaving(site, studies)
     proposal = Proposal(
         name=plan.name if plan and len(studies) > 1 else site.study.name,
@@ -49,7 +49,8 @@ def propose(
         policy=site.config.release,
         others=sorted({name for run in (plan.runs if plan else ()) for name in run.sites} - {site.name}),
         cohort=_cohort(data[0], studies[0]),
-        several_splits=len(cohorts) > 1,
+        several_splits=len({(it.classes, it.split) for it in studies}) > 1,
+        normal_scans=max(sum(map(it.normal_count, SPLITS)) for it in cohorts.values()),
         trains=any(study.trains_at(site.name) for study in studies),
         leaving=[
             (it, *counts, _released(site, it, studies) != it.releases) for it, counts in leaving.items()
@@ -59,6 +60,10 @@ def propose(
     )
     proposals.keep(site.folder, proposal)  # last, so that a request that is listed has its page
     return proposal
+
+
+def _cohort_key(study: StudyConfig) -> Hashable:
+    return study.classes, study.split, study.network.finds_lesions
 
 
 def _leaving(site: SiteStudy, studies: Sequence[StudyConfig]) -> dict[Handler, tuple[int, int]]:
@@ -80,9 +85,16 @@ def _released(site: SiteStudy, handler: Handler, studies: Sequence[StudyConfig])
 
 
 def _cohort(data: SiteData, study: StudyConfig) -> dict[str, Any]:
+    normal = int(any(map(data.normal_count, SPLITS)))
     return {
-        "splits": {split: (data.patient_count(split), data.counts(split)) for split in SPLITS},
-        "classes": study.classes,
+        "splits": {
+            split: (
+                data.patients_with_normals(split),
+                data.counts(split) + [data.normal_count(split)] * normal,
+            )
+            for split in SPLITS
+        },
+        "classes": [*study.classes, *[NORMAL] * normal],
         "patient_ids": data.has_patient_ids,
         "label_source": data.label_source,
         "subgroups": list(data.subgroups("test")),

@@ -23,6 +23,7 @@ from fedward.intake.reasons import (
     NO_LABEL,
     NO_PATIENT,
     NO_ROW,
+    NORMAL,
     NOT_A_SCAN,
     OUTSIDE,
     UNREADABLE,
@@ -67,6 +68,13 @@ class CohortImage:
     @property
     def is_scan(self) -> bool:
         return not self.item.set_aside or self.item.set_aside[0] != NOT_A_SCAN
+
+    @property
+    def is_normal_scan(self) -> bool:
+        """Nothing but its label keeps it out of the cohort, and nobody has outlined a lesion on it."""
+        outlined = self.mask is not None and bool(self.mask.pixels) and not self.mask.is_empty
+        labelled_normal = self.fault == OUTSIDE and normalise_word(self.label) == NORMAL
+        return labelled_normal and not (self.item.set_aside or outlined)
 
     @property
     def reason(self) -> str:

@@ -65,6 +65,9 @@ class Placement(NamedTuple):
     group: int  # the oldest unit in its group
 
 
+UNPLACED = Placement(-1, -1)  # of a normal scan whose label is none of the site's classes
+
+
 class SplitRecord(BaseModel):
     format_version: Literal[1] = 1
     units: list[RecordedGroup] = []
@@ -144,9 +147,18 @@ def assign(
     units: Sequence[RecordedGroup], placements: Sequence[Placement], split: SplitConfig
 ) -> list[Split | None]:
     """Each placement's split, or None where staying would put its group in two splits."""
-    by_slot: tuple[Split, ...] = ("test", "test", "validation", "train", "train", "train")
-    of_unit = [by_slot[(slot - 2 * split.fold) % 6] for slot in _assign_slots(units, split.seed)]
+    of_unit = [_split_of(slot, split) for slot in _assign_slots(units, split.seed)]
     return [of_unit[own] if of_unit[own] == of_unit[group] else None for own, group in placements]
+
+
+def assign_by_lot(key: str, split: SplitConfig) -> Split:
+    """The split of a patient who has only normal scans. They are in no record, so they displace nobody."""
+    return _split_of(int(_digest(f"{split.seed} {key}"), 16) % 6, split)
+
+
+def _split_of(slot: int, split: SplitConfig) -> Split:
+    by_slot: tuple[Split, ...] = ("test", "test", "validation", "train", "train", "train")
+    return by_slot[(slot - 2 * split.fold) % 6]
 
 
 def _assign_slots(units: Sequence[RecordedGroup], seed: int) -> list[int]:
