@@ -22,6 +22,7 @@ Mode = Literal["doppler", "dual", "drawings"]  # pictures that are set aside unl
 CropBox = tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt]  # left, top, right, bottom
 Crop = Literal["auto", "header", "none"] | CropBox | dict[str, CropBox]
 _FRAME_SIZE = re.compile(r"\d+x\d+")
+_DEVICE = re.compile(r"auto|cpu|cuda(:[1-9]?[0-9])?")
 
 
 class SiteConfig(Settings):
@@ -51,6 +52,7 @@ class SiteConfig(Settings):
     crop: Crop = added_key("auto")
     keep: tuple[Mode, ...] = added_key(())
     masks: Literal["lesions", "none"] = added_key("lesions")
+    device: str = added_key("auto")
     release: ReleasePolicy = ReleasePolicy()
     privacy: Budget | None = None
 
@@ -70,6 +72,13 @@ class SiteConfig(Settings):
         except LookupError:
             raise ValueError("unknown encoding; usual ones are utf-8, cp1252 and utf-16") from None
         return encoding
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        if not _DEVICE.fullmatch(device := device.lower()):
+            raise ValueError("give auto, cpu or cuda; or a card's number, from 0, as in cuda:1")
+        return device
 
     @field_validator("patient_pattern", "exam_pattern")
     @classmethod
@@ -135,7 +144,8 @@ class SiteConfig(Settings):
         """Changes with every setting that a check depends on."""
         # Release 0.1 wrote its default encoding here, and its checks must stay valid.
         settings = self.model_copy(update={"encoding": self.encoding or "utf-8"})
-        return hashlib.sha256(settings.model_dump_json(exclude={"release", "privacy"}).encode()).hexdigest()
+        content = settings.model_dump_json(exclude={"device", "release", "privacy"})
+        return hashlib.sha256(content.encode()).hexdigest()
 
 
 def load_site_config(site_dir: Path) -> SiteConfig:
