@@ -1,5 +1,6 @@
 import psutil
 import pytest
+from filelock import FileLock
 
 from fedward.protocol.faults import Fault
 from fedward.protocol.messages import Check, Generate, Store, failure, read_reply
@@ -50,3 +51,38 @@ def test_taking_turns_does_not_turn_off_the_review_of_images(sites, tmp_path):
         reply = read_reply(supervisor.handle(pack(request), give_up=lambda: False))
     supervisor.stop()
     assert reply == failure(Fault.AWAITS_APPROVAL)
+
+
+FAILING_CARD = """
+from pathlib import Path
+
+import torch
+from fedward.site.site import Site
+
+here, answer = Path(__file__).parent, Site._answer
+
+
+def failing(*arguments):
+    if (here / "fail").exists():
+        raise torch.AcceleratorError("CUDA error: an illegal memory access was encountered")
+    return answer(*arguments)
+
+
+Site._answer, torch.cuda.empty_cache = failing, (here / "emptied").touch
+"""
+
+
+@pytest.mark.slow
+def test_a_worker_is_replaced_after_a_gpu_error_and_leaves_the_card_to_the_next_site(
+    sites, tmp_path, monkeypatch
+):
+    (tmp_path / "sitecustomize.py").write_text(FAILING_CARD)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    supervisor = Supervisor("a", sites["site-1"], turn_lock=tmp_path / "turn")
+    assert read_reply(supervisor.handle(CHECK, give_up=lambda: False)).kind == "status"
+    with FileLock(tmp_path / "turn"):
+        assert (tmp_path / "emptied").exists()
+    (tmp_path / "fail").touch()
+    assert read_reply(supervisor.handle(CHECK, give_up=lambda: False)) == failure(Fault.GPU_ERROR)
+    assert (sites["site-1"] / "site.log").read_text().count("AcceleratorError: CUDA error") == 2
+    assert workers() == []

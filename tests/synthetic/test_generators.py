@@ -66,6 +66,17 @@ def test_a_resumed_generator_gives_the_same_samples(tmp_path, settings, monkeypa
     assert not np.array_equal(first.sample(1, 4), whole.sample(1, 4))
 
 
+def test_a_finished_checkpoint_holds_only_the_averaged_generators_and_a_whole_one_still_opens(tmp_path):
+    trained, from_small, from_whole = (generator(3, **KINDS[2]) for _ in range(3))
+    trained.fit(tmp_path / "small")
+    training_loop._save(trained._kind, tmp_path / "whole", 3)  # as release 0.1 left it
+    assert (tmp_path / "small").stat().st_size < (tmp_path / "whole").stat().st_size / 4
+    for opened, name in ((from_small, "small"), (from_whole, "whole")):
+        opened._kind.step = None
+        opened.fit(tmp_path / name)
+        assert np.array_equal(opened.sample(1, 4), trained.sample(1, 4))
+
+
 @pytest.mark.parametrize("settings", KINDS[:2], ids=str)
 @pytest.mark.slow
 def test_a_generator_learns_the_class_and_draws_the_lesion_where_the_mask_is(tmp_path, settings):

@@ -2,21 +2,27 @@
 
 from pathlib import Path
 
-from fedward.classifier.devices import best_device
 from fedward.classifier.features import feature_source
 from fedward.classifier.network import Classifier, embedding
+from fedward.classifier.placement import site_device
+from fedward.config.site_settings import load_site_config
 from fedward.errors import InputError
 from fedward.harmonisation.fitting import TranslatorFitting
 from fedward.harmonisation.translators import translator_path
 from fedward.images import ImageSet
 from fedward.intake.site_data import open_study_data
+from fedward.protocol.faults import SiteFault
 from fedward.protocol.messages import Translation
 from fedward.storage import model_folder
 
 
 def fit_own_translator(site_dir: Path, model_dir: Path) -> tuple[Translation, Path]:
     """What became of it, and where its page would be. Nothing leaves the site."""
-    folder, device = model_folder.require_model(model_dir), best_device()
+    folder = model_folder.require_model(model_dir)
+    try:
+        device = site_device(load_site_config(site_dir).device)
+    except SiteFault as error:
+        raise InputError(f"This site {error.fault.explanation}") from None
     card = model_folder.read_card(folder)
     if card.harmonisation is None:
         raise InputError(f"The model in {folder} is not harmonised, and needs no translator.")

@@ -14,6 +14,8 @@ class Fault(StrEnum):
     ERROR = "error"
     DISK_FULL = "disk_full"
     OUT_OF_MEMORY = "out_of_memory"
+    NO_DEVICE = "no_device"
+    GPU_ERROR = "gpu_error"
     VERSION = "version"
     NO_CONFIG = "no_config"
     NOT_CHECKED = "not_checked"
@@ -47,7 +49,8 @@ class Fault(StrEnum):
     @property
     def may_pass(self) -> bool:
         """Whether submitting the same study again can cure it."""
-        return self in (Fault.ABSENT, Fault.LATE, Fault.CRASHED, Fault.NOT_STORED, Fault.AWAITS_CONSENT)
+        passing = (Fault.ABSENT, Fault.LATE, Fault.CRASHED, Fault.GPU_ERROR)
+        return self in (*passing, Fault.NOT_STORED, Fault.AWAITS_CONSENT)
 
     @property
     def explanation(self) -> str:
@@ -92,6 +95,8 @@ _EXPLANATIONS = {
     Fault.ERROR: f"met an error. {_SEE_LOG}",
     Fault.DISK_FULL: "has a full disk. Its administrator must free space for the site folder.",
     Fault.OUT_OF_MEMORY: "ran out of memory. Lower training.batch_size or network.image_size.",
+    Fault.NO_DEVICE: "cannot find the GPU that `device` in its site.yaml names. Its administrator must mend one of the two.",
+    Fault.GPU_ERROR: f"met an error on its GPU. {_SEE_LOG} With `device: cpu` in site.yaml, it works without the GPU.",
     Fault.VERSION: "runs another fedward release than the server. Install the same one everywhere.",
     Fault.NO_CONFIG: "has no usable site.yaml. Its administrator must run `fedward site init`.",
     Fault.NOT_CHECKED: "has not checked its data. Its administrator must run `fedward site check`.",

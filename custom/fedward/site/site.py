@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fedward import __version__
 from fedward.classifier.network import is_backbone
+from fedward.classifier.placement import is_gpu_error
 from fedward.config.limits import MAX_MESSAGE_BYTES, limit_problems
 from fedward.config.site_settings import SITE_FILE, SiteConfig, load_site_config
 from fedward.config.study import StudyConfig
@@ -25,7 +26,8 @@ from fedward.site.site_study import SiteStudy
 class Site:
     """`one_machine` says that whoever runs the study holds this site's data too, so nothing awaits approval.
 
-    `submitter` signed the job. `pause` passes the time while the site waits for a person.
+    `submitter` signed the job. `pause` passes the time while the site waits for a person. `after_gpu_error`
+    may end the process, so that another repeats the request.
     """
 
     def __init__(
@@ -36,9 +38,10 @@ class Site:
         one_machine: bool = False,
         submitter: str = "",
         pause: Callable[[float], None] = time.sleep,
+        after_gpu_error: Callable[[], None] = lambda: None,
     ) -> None:
         self.name, self.folder, self._one_machine = name, folder, one_machine
-        self._submitter, self._pause = submitter, pause
+        self._submitter, self._pause, self._after_gpu_error = submitter, pause, after_gpu_error
         self._parsed: tuple[bytes, SiteConfig] | None = None
         self._current: SiteStudy | None = None
         self._checked = ""  # the state of the data when that study was opened
@@ -182,4 +185,7 @@ class Site:
     def _explain_locally(self, error: Exception) -> Fault:
         """Put the whole error in site.log, which FLARE never reads, and return its code."""
         log_error(self.folder, error)
+        if is_gpu_error(error):
+            self._after_gpu_error()
+            return Fault.GPU_ERROR
         return gate.fault_of(error)

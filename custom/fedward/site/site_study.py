@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable
 from pathlib import Path
 
-from fedward.classifier.devices import best_device
+from fedward.classifier.placement import site_device
 from fedward.config.site_policy import Budget
 from fedward.config.site_settings import SiteConfig
 from fedward.config.study import Split, StudyConfig
@@ -43,7 +43,7 @@ class SiteStudy:
         self.all_data, self.cohort = data, data.fingerprint
         fraction = study.labelled_at(name) if study.trains_at(name) else 1.0
         self.data = data.with_labels(fraction, seed=study.split.seed)
-        self.received, self.device = Received(folder), best_device()
+        self.received, self.device = Received(folder), site_device(config.device)
         # They refer back weakly, so that a finished study's features are freed without a full collection.
         self.model: SiteModel = SiteModel(weakref.proxy(self))
         self.classifier: ClassifierHandlers = ClassifierHandlers(weakref.proxy(self))

@@ -12,6 +12,8 @@ import fedward
 from fedward.protocol.faults import Fault, SiteFault
 from fedward.site.ledger import record_failure
 
+GPU_ERROR_STATUS = 75  # with which a worker ends when its GPU has failed
+
 
 class Supervisor:
     """Sites that share a machine take turns by a `turn_lock`. `one_machine` and `submitter` are as for a Site."""
@@ -31,6 +33,7 @@ class Supervisor:
 
     def handle(self, request: bytes, *, give_up: Callable[[], bool]) -> bytes:
         """The site's packed reply. A worker that dies is replaced once; `give_up` ends it."""
+        status = None
         for _ in range(2):
             try:
                 connection = self._worker[1] if self._worker else self._start(give_up)
@@ -40,14 +43,16 @@ class Supervisor:
                 self.stop()
                 return record_failure(self._folder, error.fault)
             except (EOFError, OSError):
-                self.stop()
-        return record_failure(self._folder, Fault.CRASHED)
+                status = self.stop()
+        return record_failure(self._folder, Fault.GPU_ERROR if status == GPU_ERROR_STATUS else Fault.CRASHED)
 
-    def stop(self) -> None:
+    def stop(self) -> int | None:
+        """The worker's exit status. One that is already ending keeps its own."""
         worker, self._worker = self._worker, None
-        if worker:
-            worker[0].kill()
-            worker[0].wait()
+        if worker is None:
+            return None
+        worker[0].kill()
+        return worker[0].wait()
 
     def _start(self, give_up: Callable[[], bool]) -> Connection:
         if not self._folder.is_dir():

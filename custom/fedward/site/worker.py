@@ -1,5 +1,6 @@
 """The process in which a site works: `python -m fedward.site.worker NAME FOLDER SOCKET PARENT LOCK ONE_MACHINE SUBMITTER`."""
 
+import os
 import sys
 import time
 from contextlib import nullcontext, suppress
@@ -16,7 +17,10 @@ def main(
 ) -> None:
     end_with_parent(int(parent))
     with imports_without_gc():  # slow, so only once the watch is running
+        import torch
+
         from fedward.site.site import Site
+        from fedward.site.supervisor import GPU_ERROR_STATUS
 
     # Sites that share a machine take turns with all its cores, which suits sites of any size.
     turn = FileLock(lock) if lock else None
@@ -24,12 +28,20 @@ def main(
     def pause(seconds: float) -> None:
         """The others need not wait while this site waits for a person."""
         if turn:
+            torch.cuda.empty_cache()
             turn.release()
         time.sleep(seconds)
         if turn:
             turn.acquire()
 
-    site = Site(name, Path(folder), one_machine=bool(one_machine), submitter=submitter, pause=pause)
+    site = Site(
+        name,
+        Path(folder),
+        one_machine=bool(one_machine),
+        submitter=submitter,
+        pause=pause,
+        after_gpu_error=lambda: os._exit(GPU_ERROR_STATUS),
+    )
     connection = Connection(int(socket))
     keep_freed_memory()
     connection.send_bytes(b"ready")
@@ -40,6 +52,8 @@ def main(
                 connection.send_bytes(site.handle(request))
                 del request
                 return_freed_memory()
+                if turn:  # the next site needs the card's memory too
+                    torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fedward.classifier.placement import to_device
 from fedward.config.synthetic import GeneratorConfig
 from fedward.synthetic.real_batches import RealBatches
 from fedward.synthetic.training_loop import update_ema
@@ -87,16 +88,17 @@ def diff_augment(images: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
     A discriminator sees real and generated images only through it, so it cannot learn a small set by heart.
     """
     count, size = len(images), images.shape[-1]
-    brightness, contrast = (torch.rand(2, count, 1, 1, 1) - 0.5).to(images.device)
+    brightness, contrast = to_device(torch.rand(2, count, 1, 1, 1) - 0.5, images.device)
     mean = images.mean(dim=(2, 3), keepdim=True)
     pictures = torch.cat([(images - mean) * (1 + contrast / 2) + mean + brightness / 2, masks], dim=1)
     padded = functional.pad(pictures, [size // 8] * 4, mode="reflect")
-    corners = torch.randint(size // 4 + 1, (count, 2)).tolist()
-    moved = torch.stack(
-        [one[:, y : y + size, x : x + size] for one, (y, x) in zip(padded, corners, strict=True)]
-    )
-    rows, columns = (torch.arange(size) - torch.randint(size, (2, count, 1))).abs() < size // 6
-    kept = ~(rows[:, None, :, None] & columns[:, None, None, :]).to(images.device)
+    corners = torch.randint(size // 4 + 1, (count, 2, 1, 1))
+    down, across = to_device(corners + torch.arange(size), images.device).unbind(1)  # (B, 1, S)
+    places = (down.mT * padded.shape[-1] + across).view(count, 1, -1)
+    moved = padded.flatten(2).gather(2, places.expand(-1, 2, -1)).view_as(pictures)
+    cut = (torch.arange(size) - torch.randint(size, (2, count, 1))).abs() < size // 6
+    rows, columns = to_device(cut, images.device)
+    kept = ~(rows[:, None, :, None] & columns[:, None, None, :])
     return moved[:, :1] * kept, moved[:, 1:] * kept
 
 
@@ -140,7 +142,7 @@ class Dcgan:
 
     def _train_pair(self, generator: nn.Module, discriminator: nn.Module, labels: Tensor) -> None:
         real, masks = self._real_batches.batch(labels)
-        fake = generator(torch.randn(len(real), NOISE).to(self._device), self._planes(masks, labels))
+        fake = generator(self._noise(len(real)), self._planes(masks, labels))
 
         def judge(images: Tensor) -> Tensor:
             seen, seen_masks = diff_augment(images, masks)
@@ -155,12 +157,16 @@ class Dcgan:
         self.networks.zero_grad()
 
     def draw(self, label: int, masks: Tensor) -> Tensor:
-        noise, labels = torch.randn(len(masks), NOISE).to(self._device), torch.full((len(masks),), label)
+        noise, labels = self._noise(len(masks)), torch.full((len(masks),), label)
         return self._averages[label if self._config.one_per_class else 0](noise, self._planes(masks, labels))
+
+    def _noise(self, count: int) -> Tensor:
+        return to_device(torch.randn(count, NOISE), self._device)
 
     def _planes(self, masks: Tensor, labels: Tensor) -> Tensor:
         planes = masks if self._config.conditioning == "mask" else masks[:, :0]
         if self._config.one_per_class:
             return planes
-        classes = functional.one_hot(labels, self._class_count)[:, 1:, None, None].to(masks)
+        classes = functional.one_hot(labels, self._class_count)[:, 1:, None, None].float()
+        classes = to_device(classes, self._device)
         return torch.cat([planes, classes.expand(-1, -1, *masks.shape[2:])], dim=1)

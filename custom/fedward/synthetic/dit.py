@@ -6,6 +6,7 @@ arXiv:2209.03003), which samples in few steps.
 
 import math
 from copy import deepcopy
+from functools import cache
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fedward.classifier.devices import mixed_precision
+from fedward.classifier.placement import to_device
 from fedward.config.synthetic import DitConfig, GeneratorConfig
 from fedward.synthetic.real_batches import RealBatches
 from fedward.synthetic.training_loop import update_ema
@@ -90,10 +92,15 @@ STANDARD_SPREAD = 0.8
 KNEE = 5.0  # cycles across the image
 
 
+@cache
+def _cosine_basis(size: int, device: torch.device) -> Tensor:
+    return to_device(torch.from_numpy(dct(np.eye(size, dtype=np.float32), norm="ortho", axis=0)), device)
+
+
 def _filter(images: Tensor, power: int) -> Tensor:
     """Raise (1) or lower (-1) each spatial frequency above the knee in proportion to it."""
     size = images.shape[-1]
-    basis = torch.from_numpy(dct(np.eye(size, dtype=np.float32), norm="ortho", axis=0)).to(images.device)
+    basis = _cosine_basis(size, images.device)
     cycles = torch.arange(size, device=images.device) / 2
     gain = (1 + (cycles[:, None] ** 2 + cycles**2) / KNEE**2) ** (power / 2)
     return basis.T @ (basis @ images @ basis.T * gain) @ basis
@@ -126,10 +133,12 @@ class Diffusion:
         count = self._config.batch_size
         labels = self._real_batches.balanced_labels(count)
         images, masks = self._real_batches.batch(labels)
-        labels = labels.masked_fill(torch.rand(count) < UNLABELLED_SHARE, self._any_class).to(self._device)
+        labels = labels.masked_fill(torch.rand(count) < UNLABELLED_SHARE, self._any_class)
         # Mostly the noisy half of the path, where the anatomy is decided.
-        times = (torch.randn(count) * 1.2 - 0.6).sigmoid().to(self._device)
-        noise = torch.randn(images.shape).to(self._device)
+        times = (torch.randn(count) * 1.2 - 0.6).sigmoid()
+        labels, times, noise = (
+            to_device(it, self._device) for it in (labels, times, torch.randn(images.shape))
+        )
         velocity = _filter(images - self._mean, 1) * self._gain - noise
         noisy = noise + times.view(-1, 1, 1, 1) * velocity
         with mixed_precision(self._device, wanted=self._config.dit.mixed_precision):
@@ -146,7 +155,7 @@ class Diffusion:
     def draw(self, label: int, masks: Tensor) -> Tensor:
         """Adams-Bashforth steps from noise to an image, with classifier-free guidance."""
         dit, count = self._config.dit, len(masks)
-        images = torch.randn(masks.shape).to(self._device)
+        images = to_device(torch.randn(masks.shape), self._device)
 
         def velocity(time: float, label: int) -> Tensor:
             times, labels = (torch.full((count,), value, device=self._device) for value in (time, label))

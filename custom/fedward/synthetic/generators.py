@@ -67,10 +67,9 @@ class ImageGenerator:
         torch.manual_seed(derive_seed(self._seed, "sample", label))
         self._kind.networks.eval()
         sizes = [len(part) for part in torch.arange(count).split(32)]
-        drawn = [
-            self._kind.draw(label, self._real_batches.blended_masks(label, size)).cpu() for size in sizes
-        ]
-        return ((torch.cat(drawn)[:, 0].nan_to_num().clamp(-1, 1) + 1) * 127.5).round().byte().numpy()
+        drawn = (self._kind.draw(label, self._real_batches.blended_masks(label, size)) for size in sizes)
+        levels = [((images[:, 0].nan_to_num().clamp(-1, 1) + 1) * 127.5).round().byte() for images in drawn]
+        return torch.cat(levels).cpu().numpy()
 
     def weights(self) -> Arrays:
         return training_loop.weights_of(self._kind.networks)

@@ -6,8 +6,12 @@ from scipy import ndimage
 from torch import Tensor
 
 from fedward.classifier.augment import mirror
+from fedward.classifier.placement import to_device
 from fedward.images import ImageSet
 from fedward.sampling import subsample
+
+# A larger set stays in the host's memory, and leaves the card's to the networks.
+MAX_BYTES_ON_DEVICE = 1_000_000_000
 
 
 class RealBatches:
@@ -17,13 +21,16 @@ class RealBatches:
         self._real, self._device, self._mirrored = real, device, mirrored
         self._rows = {int(label): np.flatnonzero(real.labels == label) for label in np.unique(real.labels)}
         self.labels = list(self._rows)
+        planes = [torch.from_numpy(it) for it in (real.images, real.masks) if it is not None]
+        fits = sum(plane.nbytes for plane in planes) <= MAX_BYTES_ON_DEVICE
+        self._planes = [plane.to(device) for plane in planes] if fits else planes
 
     def batch(self, labels: Tensor) -> tuple[Tensor, Tensor]:
         """An image (B, 1, S, S) in [-1, 1] of each label, and its mask in [0, 1], or zeros if it has none."""
         rows = [self._rows[k][int(torch.randint(len(self._rows[k]), ()))] for k in labels.tolist()]
-        images = self._real.images[rows]
-        masks = np.zeros_like(images) if self._real.masks is None else self._real.masks[rows]
-        pictures = torch.from_numpy(np.stack([images, masks], axis=1)).to(self._device) / 255
+        chosen = to_device(torch.tensor(rows), self._planes[0].device)
+        images, *masks = (to_device(plane[chosen], self._device) for plane in self._planes)
+        pictures = torch.stack([images, masks[0] if masks else torch.zeros_like(images)], dim=1) / 255
         pictures = mirror(pictures) if self._mirrored else pictures
         return pictures[:, :1] * 2 - 1, pictures[:, 1:]
 
@@ -53,7 +60,7 @@ class RealBatches:
                 chosen = [own[int(torch.randint(len(own), ()))] for own in choices]
                 blended[at, 0] = _mean_shape(real.masks[chosen] > 127)
         masks = torch.from_numpy(blended)
-        return (mirror(masks) if self._mirrored else masks).to(self._device)
+        return to_device(mirror(masks) if self._mirrored else masks, self._device)
 
 
 def _mean_shape(masks: np.ndarray) -> np.ndarray:

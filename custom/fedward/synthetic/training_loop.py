@@ -15,9 +15,13 @@ from fedward.storage import packing
 from fedward.storage.packing import Arrays
 
 SAVE_EVERY_SECONDS = 30.0
+# A large network is saved less often, so that it trains at least so many times as long as it waits for the disk.
+TRAINING_PER_SAVING = 50
 
 
 class Trainable(Protocol):
+    """If any of the `networks` has a name that begins with "average", the others serve only to train it."""
+
     networks: nn.ModuleDict
     optimisers: list[torch.optim.Optimizer]
 
@@ -27,6 +31,8 @@ class Trainable(Protocol):
 
 
 class TrainingCheckpoint(packing.Stored):
+    """The last one of a training holds only the networks that are used afterwards."""
+
     step: int
 
 
@@ -37,14 +43,16 @@ def step_count(images: int, per_step: int, *, epochs: int, most: int | None) -> 
 
 def fit(trainable: Trainable, steps: range, *, total: int, seed: int, checkpoint: Path | None = None) -> None:
     """Take `steps` of a training that is `total` long. A resumed training equals an unbroken one."""
-    saved_at = time.monotonic()
+    due = time.monotonic() + SAVE_EVERY_SECONDS
     trainable.networks.train()
     for index in range(_restore(trainable, checkpoint) if checkpoint else steps.start, steps.stop):
         torch.manual_seed(derive_seed(seed, "step", index))
         trainable.step(index, total)
-        if checkpoint and (index == steps.stop - 1 or time.monotonic() - saved_at > SAVE_EVERY_SECONDS):
+        if checkpoint and index == total - 1:
+            _save_finished(trainable, checkpoint, total)
+        elif checkpoint and (began := time.monotonic()) > due:
             _save(trainable, checkpoint, index + 1)
-            saved_at = time.monotonic()
+            due = time.monotonic() + max(SAVE_EVERY_SECONDS, TRAINING_PER_SAVING * (time.monotonic() - began))
     trainable.networks.eval()
 
 
@@ -73,11 +81,19 @@ def _save(trainable: Trainable, path: Path, step: int) -> None:
     packing.save(path, TrainingCheckpoint(step=step, arrays=arrays))
 
 
+def _save_finished(trainable: Trainable, path: Path, step: int) -> None:
+    averages = {name: network for name, network in trainable.networks.items() if name.startswith("average")}
+    weights = weights_of(nn.ModuleDict(averages) or trainable.networks)
+    packing.save(path, TrainingCheckpoint(step=step, arrays=packing.with_prefix("networks", weights)))
+
+
 def _restore(trainable: Trainable, path: Path) -> int:
     saved = packing.load(path, TrainingCheckpoint)
     if saved is None:
         return 0
-    load_weights(trainable.networks, packing.under_prefix("networks", saved.arrays))
+    weights = packing.under_prefix("networks", saved.arrays)
+    names = {key.partition(".")[0] for key in weights}
+    load_weights(nn.ModuleDict({name: trainable.networks[name] for name in names}), weights)
     for which, optimiser in enumerate(trainable.optimisers):
         state: dict[int, dict[str, Tensor]] = defaultdict(dict)
         for key, array in packing.under_prefix(f"adam{which}", saved.arrays).items():
