@@ -6,12 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fedward.classifier.placement import to_device
+
 CLOSE_UP_SHARE = 0.4
 
 
 def mirror(pictures: Tensor) -> Tensor:
     """Mirror about half of (B, C, S, S) left to right. Depth runs downward in a scan, so never upside down."""
-    chosen = (torch.rand(len(pictures), 1, 1, 1) < 0.5).to(pictures.device)
+    chosen = to_device(torch.rand(len(pictures), 1, 1, 1) < 0.5, pictures.device)
     return torch.where(chosen, pictures.flip(-1), pictures)
 
 

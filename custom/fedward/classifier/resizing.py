@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from fedward.classifier.placement import to_device
+
 
 def resize_matrix(
     source: int, target: int, *, filled: Tensor | None = None, start: Tensor | int = 0
@@ -22,7 +24,7 @@ def resize(images: Tensor, size: int) -> Tensor:
     """Square (B, C, S, S) to (B, C, size, size)."""
     if images.shape[-1] == size:
         return images
-    matrix = resize_matrix(images.shape[-1], size).to(images)
+    matrix = to_device(resize_matrix(images.shape[-1], size).to(images.dtype), images.device)
     return matrix.T @ images @ matrix
 
 
