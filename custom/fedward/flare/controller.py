@@ -101,11 +101,9 @@ class StudyController(Controller):
                 "The server's kit is from an earlier release. Its owner must stop it, run `fedward upgrade KIT`, "
                 "and start it again.",
             )
-        if study.evaluation.model:
-            evaluation = study.evaluation.model_copy(
-                update={"model_folder": self._study_file.with_name(wire.MODEL_FOLDER)}
-            )
-            study = study.model_copy(update={"evaluation": evaluation})
+        # A job brings the model that it tests or continues.
+        model = {"model_folder": self._study_file.with_name(wire.MODEL_FOLDER)}
+        study = study.model_copy(update={"evaluation": study.evaluation.model_copy(update=model)})
         # Slow, and FLARE allows a controller little time to start.
         from fedward.server.workflow import run_study
 

@@ -25,7 +25,7 @@ KEEP, REUSE = "keep", "reuse"
 STATUS_COMMAND, LOOK_COMMAND = "fedward_status", "fedward_look"
 STUDY_FILE = "study.yaml"
 PLAN_FILE = "plan.json"  # beside it, in a run of a comparison
-MODEL_FOLDER = "model"  # beside it, in an evaluation job
+MODEL_FOLDER = "model"  # beside it, in a job that tests or continues a model
 # In the server's job folder, which `download_job` fetches.
 RESULT_FOLDER = "fedward"
 STATUS_FILE = "status.json"

@@ -42,6 +42,9 @@ class Fault(StrEnum):
     PAST_LIMIT = "past_limit"
     COHORT_CHANGED = "cohort_changed"
     NO_TRAINING_RECORD = "no_training_record"
+    NO_DATES = "no_dates"
+    NO_ARRIVAL_RECORD = "no_arrival_record"
+    FEW_NEW_PATIENTS = "few_new_patients"
     SPLIT_PINNED = "split_pinned"
     TOO_MANY_ANSWERS = "too_many_answers"
     TRANSLATOR_NOT_PRIVATE = "translator_not_private"
@@ -150,6 +153,15 @@ _EXPLANATIONS = {
         "has the name of a site that trained this model, but no record of which patients did. Test with the site "
         "folder that trained it. If it is another hospital, give it another name."
     ),
+    Fault.NO_DATES: (
+        "has no dates for its images, and the study goes by date. They come from DICOM headers, or from the column "
+        "that its administrator names as date_column in site.yaml."
+    ),
+    Fault.NO_ARRIVAL_RECORD: (
+        "has no record of which patients it held when this model was made. Give a date with evaluation.after, "
+        "in place of evaluation.images=new."
+    ),
+    Fault.FEW_NEW_PATIENTS: "has too few later patients to release figures about them.",
     Fault.SPLIT_PINNED: (
         "has a privacy budget, so it keeps to the split of its first study, which pinned-split.json in its site "
         "folder holds. Use the same split.seed and split.fold; to compare, use --folds 1."
