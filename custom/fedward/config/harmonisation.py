@@ -28,3 +28,8 @@ class HarmonisationConfig(Settings):
     min_structure: Share = 0.7
     max_auc_drop: Share = 0.02
     translator: TranslatorConfig = TranslatorConfig()
+
+    @property
+    def trains_twice(self) -> bool:
+        """With translation and without it. A study that accepts any loss of AUC has no use for the second."""
+        return self.method != "none" and self.max_auc_drop < 1

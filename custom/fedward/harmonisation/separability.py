@@ -33,6 +33,8 @@ IMAGES = 400  # over all sites
 def write_separability(folders: Mapping[str, Path], out: Path) -> None:
     """From training images, as the finished model's backbone sees them."""
     card, device = model_folder.read_card(out / "model"), best_device()
+    if card.harmonisation is None:  # translation was not kept
+        return
     study, model = card.study, Classifier(card.study.network, len(card.study.classes)).to(device)
     model.load(model_folder.read_weights(out / "model", card))
     frozen = digest(model.weights(trained=False))

@@ -73,6 +73,7 @@ class Reason(StrEnum):
     TARGET = "target"
     STRUCTURE = "structure"
     AUC_DROP = "auc_drop"
+    NO_GAIN = "no_gain"
 
     @property
     def explanation(self) -> str:
@@ -183,4 +184,5 @@ _REASONS = {
     Reason.TARGET: "it is the target site",
     Reason.STRUCTURE: "translation changed the images' structure",
     Reason.AUC_DROP: "translation lowered the validation AUC",
+    Reason.NO_GAIN: "the study did not show that translation helps",
 }
