@@ -28,12 +28,12 @@ class KeptTraining(NamedTuple):
     sites: SiteClassifiers  # without a `translator_id` if the model needs no translator
     state: RunState
     notes: list[str]
-    translations: Mapping[str, Translation]
+    translations: dict[str, Translation]
 
 
 def train_and_choose(
     sites: SiteClassifiers,
-    translations: Mapping[str, Translation],
+    translations: dict[str, Translation],
     run_rounds: RunRounds,
     folder: Path,
     report: ProgressCallback,
