@@ -136,3 +136,26 @@ def test_an_outside_site_is_not_averaged_with_those_that_trained(sites, tmp_path
     )
     assert list(test["sites"]["site-3"]["splits"]) == ["test"]
     assert "site-3 took no part in training" in write_report(tmp_path / "out").read_text()
+
+
+def test_a_verdict_allows_for_the_luck_of_training_and_leaves_outside_sites_out_of_the_mean():
+    noise = np.random.default_rng(0).normal(0, 0.05, 1000)
+
+    def runs(*aucs):
+        return {
+            (0, seed): estimates.Score(
+                Estimate(auc, auc - 0.1, auc + 0.08),
+                auc,
+                {"auc": auc + noise, "accuracy": auc + noise},
+                60,
+                60,
+            )
+            for seed, auc in enumerate(aucs)
+        }
+
+    def judged(*aucs):
+        return verdict(estimates.summarise({"a": runs(*aucs)}, {"a": runs(0.8, 0.8, 0.8)})["auc"])
+
+    assert (judged(0.82, 0.821, 0.819), judged(0.86, 0.79, 0.81)) == ("better", "no clear difference")
+    found = estimates.summarise({"a": runs(0.8), "far": runs(0.6)}, outside=["far"])
+    assert (found["auc"]["value"], found["sites"]["far"]["auc"]["value"]) == (0.8, 0.6)

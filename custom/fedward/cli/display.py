@@ -75,7 +75,7 @@ def progress_bars() -> Iterator[ProgressCallback]:
 
 
 def print_results(folder: Path) -> None:
-    from fedward.report.claims import shortfalls
+    from fedward.report.claims import drifts, shortfalls
     from fedward.report.migration import load_results
     from fedward.storage.pages import format_interval
 
@@ -98,6 +98,15 @@ def print_results(folder: Path) -> None:
     lines = [
         f"The model is that of round {results['best_round']} of {rounds}, chosen on validation data."
     ] * bool(rounds)
+    if continued := results["continued"]:
+        name = results["study"]["lineage"][-1]["name"]
+        lines.append(
+            f"It continues the model of {name}, whose validation AUC here was {_figure(continued['mean_auc'])}."
+        )
+    if results["drift"] and not drifts(results):
+        lines.append(
+            "No figure has clearly fallen since the model's first test. The report has the intervals."
+        )
     if phantoms := synthetic.get("phantoms"):
         lines.append(
             f"The server began from {phantoms['count']} phantoms, which alone gave a validation AUC of {_figure(phantoms['mean_auc'])}."
@@ -111,7 +120,7 @@ def print_results(folder: Path) -> None:
         lines.append(f"The target site of harmonisation is {results['harmonisation']['target_site']}.")
     lines += [f"Report: {folder / REPORT}", f"Results: {folder / RESULTS}", f"Model: {folder / 'model'}"]
     _console().print("\n".join(lines), soft_wrap=True)
-    for note in (*shortfalls(results), *results["notes"]):
+    for note in (*shortfalls(results), *drifts(results), *results["notes"]):
         warn(note)
     for site, part in results["sites"].items():
         if part["training_images"] and part["rounds_trained"] < rounds:

@@ -2,19 +2,22 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedward.cli.options import Table, require_table
+from fedward.cli.options import SiteDir, Table, require_table
 from fedward.errors import InputError
 from fedward.runtime import imports_without_gc
+
+if TYPE_CHECKING:
+    from fedward.storage.site_decision import SiteDecision
 
 ModelDir = Annotated[Path, typer.Argument(help="The 'model' folder of a finished run.")]
 Site = Annotated[
     Path | None,
     typer.Option(
-        help="A site folder, for its crop settings, its patients and a harmonised model's translator."
+        help="A site folder, for its crop settings, its patients, its own threshold and a harmonised model's translator."
     ),
 ]
 
@@ -56,7 +59,9 @@ def predict(
     ] = None,
     threshold: Annotated[
         float | None,
-        typer.Option(help="The probability from which to call the last class, in place of the model's."),
+        typer.Option(
+            help="The probability from which to call the last class, in place of the model's or the site's."
+        ),
     ] = None,
 ) -> None:
     """Classify images. A file that cannot be read gets an error in its row."""
@@ -80,7 +85,11 @@ def predict(
         counts = predict_to_table(
             model, paths, out, saliency=saliency, report=show, by=by.value if by else None, site=site
         )
-    if threshold is None and (caution := model.card.caution):
+    if model.own:
+        _say_whose(model.own, threshold=threshold is None)
+    if threshold is None and (
+        caution := model.own.caution(model.classes[1]) if model.own else model.card.caution
+    ):
         warn(caution)
     if not counts["predicted"]:
         raise InputError(f"No scan could be read. {out} says why.")
@@ -120,7 +129,52 @@ def export(
     model = load_model(model_dir, site=site)
     (export_onnx if kind == Format.onnx else export_bundle)(model, out)
     typer.echo(f"Saved {out}.")
+    if model.own:
+        _say_whose(model.own, threshold=True)
     if model.network.translator:
         typer.echo(
             "It holds this hospital's translator, which learned from real images. Keep it at the hospital."
         )
+
+
+def calibrate(
+    site_dir: SiteDir,
+    model_dir: ModelDir,
+    sensitivity: Annotated[
+        float | None,
+        typer.Option(help="What the threshold is to reach, such as 0.95. The default is the study's."),
+    ] = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Go back to the model's own.")] = False,
+) -> None:
+    """Set this hospital's own calibration and threshold for a model. Nothing leaves."""
+    from fedward.storage import model_folder, site_decision
+
+    if sensitivity is not None and not 0 < sensitivity < 1:
+        raise InputError("--sensitivity is a share. Give a number above 0 and below 1, such as 0.95.")
+    if reset:
+        card = model_folder.read_card(model_folder.require_model(model_dir))
+        site_decision.path_of(site_dir, card.weights_digest).unlink(missing_ok=True)
+        typer.echo(
+            f"This site uses the model's own calibration, and its threshold of {card.decision.threshold:.3f}."
+        )
+        return
+    from fedward.cli.display import warn
+    from fedward.inference.own_decision import calibrate_at_home
+
+    own, before, after, cautions = calibrate_at_home(site_dir, model_dir, sensitivity=sensitivity)
+    typer.echo(f"On {after.images} images of {own.patients} patients who did not train the model:")
+    for name, it in (("The model's own", before), ("This site's", after)):
+        typer.echo(
+            f"  {name}: sensitivity {it.sensitivity:.0%}, specificity {it.specificity:.0%}, Brier score {it.brier:.3f}"
+        )
+    typer.echo("The second line was fitted to those same patients, so expect less on new ones.")
+    if caution:
+        warn(caution)
+    typer.echo(
+        f"The threshold is now {own.decision.threshold:.3f}. To use it, predict with --site {site_dir}"
+    )
+
+
+def _say_whose(own: "SiteDecision", *, threshold: bool) -> None:
+    more = f", and its threshold of {own.decision.threshold:.3f}" * threshold
+    typer.echo(f"Used this site's own calibration of {own.day}{more}.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fedward.cli import officer_commands
+from fedward.cli import model_commands, officer_commands
 from fedward.cli.options import SiteDir
 from fedward.errors import InputError
 
@@ -64,6 +64,21 @@ def init(
         list[str] | None,
         _table_option("A column or DICOM keyword to report figures by. Repeatable.", "--subgroup"),
     ] = None,
+    subgroup_columns: Annotated[
+        list[str] | None,
+        _table_option(
+            "Where a subgroup that a study declares is found. Repeatable.",
+            "--subgroup-column",
+            metavar="NAME=COLUMN",
+        ),
+    ] = None,
+    subgroup_map: Annotated[
+        list[str] | None,
+        _table_option("Your word for one of its groups. Repeatable.", metavar="NAME:WORD=GROUP"),
+    ] = None,
+    birads_column: Annotated[
+        str | None, _table_option("It holds the radiologist's BI-RADS category.")
+    ] = None,
     patient_pattern: Annotated[
         str | None,
         _image_option("Finds the patient id, as its first group, in a file's name or path.", metavar="REGEX"),
@@ -102,6 +117,12 @@ def init(
         max_days=max_days,
         where=_parse_where(where or []) or None,
         subgroups=subgroups,
+        subgroup_columns=dict(
+            _pair(it, "--subgroup-column", "age=Edad", last=False) for it in subgroup_columns or []
+        )
+        or None,
+        subgroup_map=_parse_subgroup_map(subgroup_map or []) or None,
+        birads_column=birads_column,
         patient_pattern=patient_pattern,
         exam_pattern=exam_pattern,
         crop=crop.split(",") if crop and "," in crop else crop,
@@ -187,7 +208,12 @@ def harmonise(
     typer.echo(f"To predict, add --site {site_dir}")
 
 
-for command in (officer_commands.screen, officer_commands.approve, officer_commands.ledger):
+for command in (
+    model_commands.calibrate,
+    officer_commands.screen,
+    officer_commands.approve,
+    officer_commands.ledger,
+):
     app.command()(command)
 
 
@@ -204,6 +230,16 @@ def _parse_label_map(pairs: list[str]) -> dict[str, str]:
         if words.setdefault(word, name) != name:
             raise InputError(f"--label-map sends {word!r} to two classes. Keep one.")
     return words
+
+
+def _parse_subgroup_map(pairs: list[str]) -> dict[str, dict[str, str]]:
+    groups: dict[str, dict[str, str]] = {}
+    for text in pairs:
+        key, group = _pair(text, "--subgroup-map", "density:A=fatty", last=True)
+        name, colon, word = map(str.strip, key.partition(":"))
+        if not colon or groups.setdefault(name, {}).setdefault(word, group) != group:
+            raise InputError(f"Cannot use --subgroup-map {text}. Give each word once, as in density:A=fatty.")
+    return groups
 
 
 def _parse_where(pairs: list[str]) -> dict[str, list[str]]:

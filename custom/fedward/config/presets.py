@@ -17,6 +17,7 @@ TEXT_KEYS = (
     "name",
     "purpose",
     "classes",
+    "start_from",
     "evaluation.only",
     "evaluation.model",
     "harmonisation.target",
@@ -59,14 +60,19 @@ def _parse_change(change: str) -> dict[str, Any]:
     key, equals, text = change.partition("=")
     if not equals:
         raise InputError(f"--set {change} has no value. Write KEY=VALUE, as in --set rounds=5.")
-    if key.strip() == "purpose":  # a sentence, in which a colon or a '#' is not YAML
-        return {"purpose": text}
+    if key.strip() in (
+        "purpose",
+        "start_from",
+    ):  # a sentence or a path, in which a colon or a '#' is not YAML
+        return {key.strip(): text}
     try:
         value = parse_yaml(text, text_keys=TEXT_KEYS, under=key.strip())
     except yaml.YAMLError:
         raise InputError(f"Cannot read the value in --set {change}. Write it as in a YAML file.") from None
     if key in ("classes", "evaluation.only") and isinstance(value, str):
         value = [name.strip() for name in value.split(",")]
+    if key.startswith("evaluation.subgroups.") and not isinstance(value, list):
+        return _parse_change(f"{key}=[{text}]")
     for part in reversed(key.strip().split(".")):
         value = {part: value}
     return value

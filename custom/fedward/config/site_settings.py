@@ -47,11 +47,17 @@ class SiteConfig(Settings):
     side_column: str | None = added_key(None)
     date_column: str | None = added_key(None)
     date_order: Literal["dmy", "mdy"] | None = added_key(None)
+    birads_column: str | None = added_key(None)
+    subgroup_columns: dict[str, str] = added_key({})  # by a study's name for it, the column or DICOM keyword
+    subgroup_map: dict[str, dict[str, str]] = added_key(
+        {}
+    )  # by that name, the group of each of the site's words
     max_days: int = added_key(90, ge=0)  # from an exam to the date of its row
     where: dict[str, tuple[str, ...]] = added_key({})
     crop: Crop = added_key("auto")
     keep: tuple[Mode, ...] = added_key(())
     masks: Literal["lesions", "none"] = added_key("lesions")
+    reference_standard: str = added_key("", max_length=200)  # in words, for the report
     device: str = added_key("auto")
     release: ReleasePolicy = ReleasePolicy()
     privacy: Budget | None = None
@@ -144,7 +150,7 @@ class SiteConfig(Settings):
         """Changes with every setting that a check depends on."""
         # Release 0.1 wrote its default encoding here, and its checks must stay valid.
         settings = self.model_copy(update={"encoding": self.encoding or "utf-8"})
-        content = settings.model_dump_json(exclude={"device", "release", "privacy"})
+        content = settings.model_dump_json(exclude={"reference_standard", "device", "release", "privacy"})
         return hashlib.sha256(content.encode()).hexdigest()
 
 

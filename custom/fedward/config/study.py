@@ -13,7 +13,8 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from fedward.config.harmonisation import HarmonisationConfig
 from fedward.config.reader_versions import READER, ReaderVersion
 from fedward.config.recipe import NetworkConfig, StrategyConfig, TrainingConfig
-from fedward.config.settings import Digest, Fraction, Name, Settings, added_key
+from fedward.config.settings import Day, Digest, Fraction, Name, Settings, added_key
+from fedward.config.subgroups import Groups
 from fedward.config.synthetic import SyntheticConfig
 from fedward.errors import InputError
 
@@ -23,6 +24,17 @@ Split = Literal["train", "validation", "test"]
 class SplitConfig(Settings):
     seed: int = Field(0, ge=0)
     fold: int = Field(0, ge=0, le=2, description="Which third of the patients is the test set.")
+    test_after: Day | None = added_key(None)  # the test set is then the patients first scanned after this day
+
+
+class Ancestor(Settings):
+    """A model that a study continues, or one that this model continued in its turn."""
+
+    name: Name  # of its study
+    weights_digest: Digest
+    cohorts: dict[str, Digest]  # of the sites that trained it
+    split: SplitConfig
+    private: bool  # its study asked every site for differential privacy
 
 
 # In a comparison's centralised arm, the one site that trains. It holds the others' images.
@@ -41,10 +53,25 @@ class EvaluationConfig(Settings):
     sensitivity: float | None = Field(0.9, gt=0, le=1)
     min_cell: PositiveInt = 5
     only: tuple[Name, ...] = ()
-    images: Literal["all", "test"] = "all"
-    # An evaluation job's model: the digest of its weights, and where this machine has it, which never travels.
-    model: Digest | None = None
+    images: Literal["all", "test", "new"] = "all"
+    after: Day | None = added_key(None)
+    subgroups: dict[Name, Groups] = added_key({}, max_length=12)
+    model: Digest | None = None  # the weights that an evaluation job tests
+    # Where this machine has the model that is tested or continued. It never travels.
     model_folder: Path | None = Field(None, exclude=True)
+
+    @property
+    def of_later_patients(self) -> bool:
+        return self.images == "new" or self.after is not None
+
+    @model_validator(mode="after")
+    def _later_than_a_model(self) -> Self:
+        if self.of_later_patients and not self.model:
+            raise ValueError(
+                "images=new and after test a finished model, so give its folder as the study. "
+                "To train on earlier patients and test on later ones, set split.test_after."
+            )
+        return self
 
 
 class FederationConfig(Settings):
@@ -69,6 +96,9 @@ class StudyConfig(Settings):
     # Set by fedward for a study or a model of release 0.1, whose key must not change with it.
     reader: ReaderVersion = added_key(READER)
     classes: tuple[str, ...] = Field(("benign", "malignant"), min_length=2)
+    # The user gives a model's folder. `open_study` puts its digest here, and its ancestors in `lineage`, oldest first.
+    start_from: str | None = added_key(None, min_length=1)
+    lineage: tuple[Ancestor, ...] = added_key((), max_length=1000)
     rounds: NonNegativeInt = 12
     seed: NonNegativeInt = 0
     split: SplitConfig = SplitConfig()
@@ -109,7 +139,7 @@ class StudyConfig(Settings):
                 "phantoms show benign and malignant breast masses, and classes lacks one of those words. "
                 "Name both, or set synthetic.source to sites or none."
             )
-        if not self.rounds and (not phantoms or uncovered):
+        if not self.rounds and not self.start_from and (not phantoms or uncovered):
             raise ValueError(
                 "rounds=0 tests what the phantoms alone have taught, so it needs synthetic.source=phantom, "
                 "and no classes but benign and malignant. Otherwise set rounds to 1 or more."
@@ -134,6 +164,11 @@ class StudyConfig(Settings):
     @property
     def has_phantom_classes(self) -> bool:
         return set(PHANTOM_CLASSES) <= {name.casefold() for name in self.classes}
+
+    @property
+    def is_benign_or_malignant(self) -> bool:
+        """The question that BI-RADS answers too."""
+        return tuple(name.casefold() for name in self.classes) == PHANTOM_CLASSES
 
     @property
     def key(self) -> str:

@@ -120,6 +120,13 @@ def _plan(
 ) -> dict[PlannedRun, Trial]:
     if study.evaluation.model:
         raise InputError("A comparison trains its own models. Give a preset or a study file, not a model.")
+    if study.start_from:
+        raise InputError(
+            "Every arm of a comparison must start afresh, or it would know the other sites' and folds' patients. "
+            "Leave start_from out."
+        )
+    if study.split.test_after and grid.folds > 1:
+        raise InputError("With split.test_after, every fold would test the same patients. Add --folds 1.")
     if (out / PLAN).exists():
         study.refuse(study.differences(Plan.model_validate(read_json(out / PLAN, format_version=1)).study))
     elif (out / RESULTS).exists():

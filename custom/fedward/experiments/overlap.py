@@ -6,10 +6,13 @@ from pathlib import Path
 from fedward.config.site_settings import SITE_FILE
 from fedward.config.study import StudyConfig
 from fedward.errors import InputError
+from fedward.intake.checked_samples import patients_by_picture
 from fedward.intake.cohort.duplicates import near_copies
+from fedward.intake.cohort.splits import SPLITS
 from fedward.intake.images.cache import Cache
-from fedward.intake.site_data import open_study_data, patients_by_picture
+from fedward.intake.site_data import open_study_data
 from fedward.site import training_record
+from fedward.site.training_record import TrainingRecord
 from fedward.storage import model_folder
 from fedward.storage.files import read_json, write_json
 
@@ -57,28 +60,34 @@ def carry_over_records(study: StudyConfig, folders: Mapping[str, Path]) -> None:
     """An export that is prepared afresh knows nothing of who trained a model. The model's own run does."""
     if (model := study.evaluation.model_folder) is None:
         return
-    cohorts = model_folder.read_card(model).cohorts.values()
+    card = model_folder.read_card(model)
+    named = [card.cohorts, card.first_tested_on, *(ancestor.cohorts for ancestor in card.study.lineage)]
+    cohorts = {cohort for by_site in named for cohort in by_site.values()}
     for trainer, source in _folders_beside(model).items():
         try:
-            data = open_study_data(source, study)
+            data = open_study_data(source, card.study)
         except InputError:  # it has moved, or lost its cache
             continue
-        for cohort in cohorts:
-            seen = training_record.seen_by(source, data, [cohort])
-            for name, folder in folders.items():
-                if seen is not None and folder != source.resolve():
-                    _carry_over(seen, cohort, source, folder, same_name=name == trainer)
+        records = {it: record for it in cohorts if (record := training_record.find(source, data, [it]))}
+        for name, folder in folders.items():
+            if records and folder != source.resolve():
+                _carry_over(records, source, folder, same_name=name == trainer)
 
 
-def _carry_over(seen: set[str], cohort: str, source: Path, folder: Path, *, same_name: bool) -> None:
-    held = patients_by_picture(folder, with_normals=True)
-    copies = {own for _, (_, own) in _shared([Cache(source), Cache(folder)], [seen, held])}
+def _carry_over(
+    records: Mapping[str, TrainingRecord], source: Path, folder: Path, *, same_name: bool
+) -> None:
+    whole = training_record.merged(list(records.values()))
+    marks = [
+        whole.train | whole.validation | (whole.test or set()),
+        patients_by_picture(folder, with_normals=True),
+    ]
+    twins = [(theirs, own) for (_, theirs), (_, own) in _shared([Cache(source), Cache(folder)], marks)]
     # Patient ids mean the same only within one hospital.
-    if copies or same_name:
-        record = training_record.read(folder, cohort) or training_record.TrainingRecord(train=frozenset())
-        training_record.write(
-            folder, cohort, record.model_copy(update={"train": record.train | seen | copies})
-        )
+    for cohort, record in records.items() if twins or same_name else ():
+        roles = {split: known for split in SPLITS if (known := getattr(record, split)) is not None}
+        copies = {split: it | {own for theirs, own in twins if theirs in it} for split, it in roles.items()}
+        training_record.add(folder, cohort, record.model_copy(update=copies | {"private": False}))
 
 
 def _folders_beside(model: Path) -> dict[str, Path]:

@@ -11,9 +11,9 @@ from fedward.config.study import CENTRALISED, StudyConfig
 from fedward.errors import InputError
 from fedward.experiments.sites import prepare_sites
 from fedward.flare.job import check_site_names
-from fedward.intake.site_data import open_study_data
 from fedward.protocol.progress import Progress, ProgressCallback, StudyStopped, Tell
 from fedward.server.participants import read_enrolment
+from fedward.site.lineage import open_in_lineage
 from fedward.storage.files import read_json, write_json
 from fedward.storage.run_folder import COMPARED, has_report, is_completed, read_results, require_own_outputs
 
@@ -65,7 +65,7 @@ def run_prepared(
     centralised = [CENTRALISED] * (study.evaluation.model is None and not any(map(study.trains_at, folders)))
     earlier = read_enrolment(out, study, [*folders, *centralised])
     if earlier and is_completed(out) and not read_results(out)["test"]["missed"]:
-        sites = {name: open_study_data(path, earlier.resumed(study)) for name, path in folders.items()}
+        sites = {name: open_in_lineage(path, earlier.resumed(study), name) for name, path in folders.items()}
         earlier.refuse_other_cohorts({name: data.fingerprint for name, data in sites.items()})
         if has_report(out):
             return

@@ -10,6 +10,7 @@ from fedward.config.study import SplitConfig, StudyConfig
 from fedward.errors import InputError
 from fedward.experiments import overlap
 from fedward.intake.check import check_site, init_site
+from fedward.normalise import normalise_word
 from fedward.protocol.progress import Progress, ProgressCallback, Tell
 
 
@@ -49,6 +50,12 @@ def _prepare(
             f"your own words to them under 'label_map' in {folder / SITE_FILE}, or list it in evaluation.only. "
             f"{folder / 'check.html'} lists every file."
         )
+    for key in study.evaluation.subgroups:
+        config = load_site_config(folder)
+        if normalise_word(key) not in map(normalise_word, [*config.subgroups, *config.subgroup_columns]):
+            tell(
+                f"Warning: {name} gives no figures by {key}. Name its column under 'subgroup_columns' in {folder / SITE_FILE}."
+            )
     for warning in summary.warnings:
         tell(f"Warning: {name}: {warning}")
     return folder.resolve()

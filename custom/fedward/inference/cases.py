@@ -10,7 +10,8 @@ import numpy as np
 
 from fedward.config.site_settings import load_site_config
 from fedward.inference.model import Model, Prediction
-from fedward.metrics.predictions import Predictions, predicted
+from fedward.metrics.pooling import numbered, pool
+from fedward.metrics.predictions import predicted
 from fedward.storage.files import CsvCell
 
 Unit = Literal["exam", "patient"]
@@ -73,7 +74,8 @@ def case_rows(
             for key in (unit, str(rows[0][5]), "side")
         )
         used = [one for one in results if not one.error]
-        answer: Sequence[CsvCell] = _pooled(model, used) if used and own else (None, None)
+        views = [(keys.exam, keys.side) for keys, one in zip(whose, results, strict=True) if not one.error]
+        answer: Sequence[CsvCell] = _pooled(model, used, views) if used and own else (None, None)
         flags = {one.unfamiliar for one in used}
         unfamiliar = "yes" if True in flags else "no" if False in flags else ""
         error = _error(names, results) if own else f"{names[0]} names no {unit}"
@@ -81,12 +83,11 @@ def case_rows(
     return rows
 
 
-def _pooled(model: Model, images: Sequence[Prediction]) -> tuple[float, str]:
-    probabilities, same = (
-        np.array([list(one.probabilities.values()) for one in images]),
-        np.zeros(len(images), np.int64),
-    )
-    pooled = Predictions(same, probabilities, same).per_patient().probabilities
+def _pooled(
+    model: Model, images: Sequence[Prediction], views: Sequence[tuple[str, str]]
+) -> tuple[float, str]:
+    probabilities = np.array([list(one.probabilities.values()) for one in images])
+    pooled = pool(probabilities, np.zeros(len(images), np.int64), numbered(views), model.decision.pooling)
     label = predicted(pooled, model.threshold)[0]
     return float(pooled[0, 1 if len(model.classes) == 2 else label]), model.classes[label]
 

@@ -26,6 +26,7 @@ from fedward.metrics.feature_distances import is_unfamiliar
 from fedward.metrics.predictions import predicted
 from fedward.storage import model_folder, packing
 from fedward.storage.model_folder import ModelCard
+from fedward.storage.site_decision import SiteDecision, read_site_decision
 
 Location = str | PathLike[str]
 
@@ -49,15 +50,22 @@ class Prediction:
 
 class Model:
     def __init__(
-        self, card: ModelCard, weights: packing.Arrays, translator: nn.Module, reading: Reading | None = None
+        self,
+        card: ModelCard,
+        weights: packing.Arrays,
+        translator: nn.Module,
+        reading: Reading | None = None,
+        own: SiteDecision | None = None,
     ) -> None:
         self.reading = reading or Reading(card.reader)
-        self.card, self.classes, self.threshold = card, card.study.classes, card.decision.threshold
+        self.card, self.classes, self.own = card, card.study.classes, own
+        self.decision = own.decision if own else card.decision
+        self.threshold = self.decision.threshold
         translates = not isinstance(translator, nn.Identity)
         self.settings: dict[str, Any] = {
             "network": card.study.network.model_dump(),
             "class_count": len(self.classes),
-            "decision": card.decision.model_dump(),
+            "decision": self.decision.model_dump(),
             "harmonisation": card.study.harmonisation.model_dump() if translates else None,
         }
         self.network = Network(**self.settings)
@@ -117,15 +125,15 @@ def _refused(file: Path, found: Decoded) -> Prediction:
 def load_model(folder: Location, *, site: Location | None = None) -> Model:
     """A harmonised model needs the folder of the `site` whose images it will see, for that site's translator.
 
-    With a site, its `crop` and `keep` settings apply too.
+    With a site, its `crop` and `keep` settings apply too, and so do its own calibration and threshold, if it has any.
     """
     path = model_folder.require_model(Path(folder))
     card = model_folder.read_card(path)
     folder_of_site = None if site is None else Path(site)
     translator = load_translator(card, folder_of_site)
-    return Model(
-        card, model_folder.read_weights(path, card), translator, reading_at(folder_of_site, card.reader)
-    )
+    own = read_site_decision(folder_of_site, card.weights_digest) if folder_of_site else None
+    weights = model_folder.read_weights(path, card)
+    return Model(card, weights, translator, reading_at(folder_of_site, card.reader), own)
 
 
 def images_under(path: Path) -> tuple[list[Path], list[Path]]:

@@ -17,6 +17,7 @@ from fedward.config.study import SplitConfig
 from fedward.errors import FedwardError, InputError
 from fedward.intake.check_page import write_check_page
 from fedward.intake.check_summary import CheckSummary, summarise
+from fedward.intake.checked_samples import CHECKED_FILE, Sample, store_checked
 from fedward.intake.cohort.grouping import CohortImage, build_cohort, write_cohort
 from fedward.intake.cohort.splits import (
     RECORD_FILE,
@@ -24,6 +25,7 @@ from fedward.intake.cohort.splits import (
     Placement,
     UsableImage,
     assign,
+    exam_mark,
     load_record,
     patient_marks,
     save_record,
@@ -37,7 +39,6 @@ from fedward.intake.labels.filters import dicom_keywords
 from fedward.intake.labels.labelling import label_export
 from fedward.intake.listing import require_folder, scan_export
 from fedward.intake.reasons import EXCLUDED, JOINED, NOT_A_SCAN, OUTSIDE, UNREADABLE
-from fedward.intake.site_data import CHECKED_FILE, Sample, store_checked
 from fedward.intake.site_file import is_unedited, write_site_file
 from fedward.intake.withdrawal import forget_withdrawn
 from fedward.normalise import quote_some
@@ -247,4 +248,9 @@ def _sample(entry: CohortImage, placement: Placement) -> Sample:
         patient_marks(entry.patients),
         image.shape,
         (image.first_pixels, first_mask) if image.first_pixels else (),
+        exam_mark(entry.item.exam),
+        entry.item.side,
+        entry.item.day,
+        entry.item.birads,
+        entry.item.mapped,
     )

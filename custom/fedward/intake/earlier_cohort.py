@@ -7,10 +7,10 @@ of its images is still in the export under the same label, so a withdrawn patien
 from collections.abc import Sequence
 from pathlib import Path
 
+from fedward.intake.checked_samples import CHECKED_FILE, EARLIER_FILE, Sample, with_patients
 from fedward.intake.cohort.grouping import CohortImage
 from fedward.intake.images.cache import Cache, read_cached, write_cached
 from fedward.intake.reasons import NOT_A_SCAN
-from fedward.intake.site_data import CHECKED_FILE, EARLIER_FILE, Sample, with_patients
 
 
 def keep_earlier_cohort(site_dir: Path, cache: Cache) -> None:

@@ -1,100 +1,53 @@
 """A checked site's images, for training. It reads the cache, never the export."""
 
-import csv
 import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedward.config.reader_versions import FIRST_READER, READER
-from fedward.config.site_settings import SiteConfig, load_site_config
+from fedward.config.reader_versions import READER
+from fedward.config.site_settings import load_site_config
 from fedward.config.study import Split, SplitConfig, StudyConfig
 from fedward.errors import InputError
 from fedward.images import ImageSet
+from fedward.intake.checked_samples import (
+    CHECKED_FILE,
+    RUN_CHECK,
+    NotChecked,
+    Sample,
+    first_days,
+    read_checked,
+)
 from fedward.intake.cohort.splits import (
     SPLITS,
     UNPLACED,
-    Placement,
-    RecordedGroup,
-    assign,
-    assign_by_lot,
-    patient_marks,
 )
-from fedward.intake.exclusions import read_exclusions
-from fedward.intake.images.cache import CACHE_FOLDER, Cache, read_cached, write_cached
+from fedward.intake.images.cache import CACHE_FOLDER, Cache
 from fedward.intake.images.pixels import Grey, plane_digest
 from fedward.intake.images.reader import network_input
-from fedward.intake.listing import SIMULATED_MARK
-from fedward.intake.reasons import NORMAL, OUTSIDE
+from fedward.intake.reasons import NORMAL
 from fedward.normalise import normalise_word, quote_some
 from fedward.sampling import derive_seed
 
-CHECKED_FILE = f"{CACHE_FOLDER}/checked.json"
-EARLIER_FILE = f"{CACHE_FOLDER}/checked-by-0.1.json"
-_RUN_CHECK = "Run 'fedward site check' on the site folder."
-
-
-class NotChecked(InputError):
-    """No check has succeeded with the site's present data settings."""
+__all__ = ["ClassMismatch", "NotChecked", "SiteData", "check_stamp", "open_site_data", "open_study_data"]
 
 
 class ClassMismatch(InputError):
     """The study asks for a class that the site does not have."""
 
 
-class Sample(NamedTuple):
-    """A usable image, as a check stores it: with no file name and no patient id."""
-
-    pixels: str
-    mask: str  # '' if it has none
-    label: str
-    group: int
-    placement: Placement
-    text: bool
-    subgroups: dict[str, str]
-    patients: Sequence[str] = ()  # as `patient_marks` gives them
-    shape: Sequence[int] = ()  # its height and width; release 0.1 kept none
-    other_reading: Sequence[str] = ()  # its pixels and mask by the other reader, where they differ
-
-    def by_first_reader(self) -> "Sample":
-        """Such a picture may show a screen's banner, so it counts as carrying text."""
-        if not self.other_reading:
-            return self
-        pixels, mask = self.other_reading
-        return self._replace(pixels=pixels, mask=mask, text=True, other_reading=(self.pixels, self.mask))
-
-    @property
-    def marks(self) -> list[str]:
-        """What the image or its patient is known again by."""
-        return [self.pixels, *self.other_reading[:1], *self.patients]
-
-
-def store_checked(
-    site_dir: Path,
-    config: SiteConfig,
-    units: Sequence[RecordedGroup],
-    samples: Sequence[Sample],
-    normals: Sequence[Sample],
-    *,
-    label_source: str,
-) -> None:
-    simulated = (config.data_dir(site_dir) / SIMULATED_MARK).exists()
-    content = {"settings": config.data_digest(), "units": units, "samples": samples, "simulated": simulated}
-    content |= {"normals": normals, "label_source": label_source, "reader": READER}
-    write_cached(site_dir / CHECKED_FILE, content)
-
-
 @dataclass(frozen=True)
 class SiteData:
-    """Every method gives a split's images in the same order: that of their paths.
+    """Every method gives a split's images in the same order, in which a patient's go by their paths.
 
     Normal scans are kept apart. Only the methods that name them count them, but their patients are in every mark.
     """
@@ -137,6 +90,24 @@ class SiteData:
         """A split less every patient who has one of these marks, on any image."""
         known = {it.group for it in self._every(*SPLITS) if any(mark in marks for mark in it.marks)}
         return self._keeping(split, lambda sample: sample.group not in known)
+
+    def moved(self, marks: Collection[str], split: Split) -> "SiteData":
+        """With every patient who has one of these marks in this split."""
+        known = {it.group for it in self._every(*SPLITS) if any(mark in marks for mark in it.marks)}
+
+        def moving(by_split: dict[Split, list[Sample]]) -> dict[Split, list[Sample]]:
+            placed = sorted(
+                ((it, split if it.group in known else name) for name in SPLITS for it in by_split[name]),
+                key=lambda pair: pair[0].group,
+            )
+            return {name: [it for it, own in placed if own == name] for name in SPLITS}
+
+        return replace(self, _samples=moving(self._samples), _normals=moving(self._normals))
+
+    def tested_after(self, day: date) -> "SiteData":
+        """The test split with only the patients whose first scan is later."""
+        first = first_days(self._every(*SPLITS))
+        return self._keeping("test", lambda sample: first[sample.group] > day.isoformat())
 
     def marks(self, split: Split) -> set[str]:
         return {mark for sample in self._every(split) for mark in sample.marks}
@@ -248,6 +219,18 @@ class SiteData:
             name: [it.subgroups[name] for it in samples] for name in (samples[0].subgroups if samples else ())
         }
 
+    def mapped_subgroup(self, split: Split, name: str) -> list[str] | None:
+        """Each image's value under a name that the study declares. None if site.yaml does not map that name."""
+        key, samples = normalise_word(name), self._samples[split]
+        return [it.mapped.get(key, "") for it in samples] if any(key in it.mapped for it in samples) else None
+
+    def birads(self, split: Split) -> list[str]:
+        return [sample.birads for sample in self._samples[split]]
+
+    def views(self, split: Split) -> list[tuple[str, str]]:
+        """Each image's exam and side, which are '' where they are unknown."""
+        return [(sample.exam, sample.side) for sample in self._samples[split]]
+
     @cached_property
     def fingerprint(self) -> str:
         return hashlib.sha256(self.secret.encode()).hexdigest()
@@ -277,7 +260,7 @@ class SiteData:
                 plane = self._plane(digest)
                 if plane_digest(plane.tobytes()) != digest:
                     raise NotChecked(
-                        f"The site's cache is damaged. Delete its '{CACHE_FOLDER}' folder. {_RUN_CHECK}"
+                        f"The site's cache is damaged. Delete its '{CACHE_FOLDER}' folder. {RUN_CHECK}"
                     )
                 planes[at] = network_input(plane, size, shape=shape if self.keep_proportions else None)
         return planes
@@ -312,28 +295,15 @@ def open_site_data(
         raise ClassMismatch(
             f"The study's classes are {quote_some(list(classes))}, "
             f"and the site's are {quote_some(list(config.classes))}. "
-            f"List the study's classes in site.yaml. {_RUN_CHECK}"
+            f"List the study's classes in site.yaml. {RUN_CHECK}"
         )
-    checked, cache = read_cached(site_dir / CHECKED_FILE), Cache(site_dir)
-    if checked and checked["settings"] != config.data_digest():
-        raise NotChecked(f"The data settings in site.yaml have changed since the last check. {_RUN_CHECK}")
-    samples = [Sample(*fields) for fields in checked.get("samples", [])]
-    if samples and reader == FIRST_READER:
-        checked, samples = _by_first_reader(site_dir, checked, samples, only_tests=only_tests)
-    elif samples and "reader" not in checked:
-        raise NotChecked(f"This site was last checked by an earlier release, which crops less. {_RUN_CHECK}")
-    with_normals = with_normals and NORMAL not in wanted
-    unplaced = _unplaced_normals(site_dir, checked) if samples and with_normals else []
-    if not samples or any(
-        plane and plane not in cache.rows for it in [*samples, *unplaced] for plane in (it.pixels, it.mask)
-    ):
-        raise NotChecked(f"This site's data has not passed a check, or its cache is gone. {_RUN_CHECK}")
-    if "label_source" not in checked:
-        samples = with_patients(samples, site_dir)
-    units = [RecordedGroup(*fields) for fields in checked["units"]]
+    cache, with_normals = Cache(site_dir), with_normals and NORMAL not in wanted
+    checked = read_checked(
+        site_dir, config, cache, split, reader=reader, only_tests=only_tests, with_normals=with_normals
+    )
     by_split: dict[Split, list[Sample]] = {name: [] for name in SPLITS}
     normals: dict[Split, list[Sample]] = {name: [] for name in SPLITS}
-    for sample, name in _with_splits(samples, unplaced, units, split):
+    for sample, name in checked.placed:
         if normalise_word(sample.label) in wanted:
             by_split[name].append(sample)
         elif with_normals and normalise_word(sample.label) == NORMAL:
@@ -343,52 +313,11 @@ def open_site_data(
         lambda at: np.asarray(planes[cache.rows[at]]),
         positions,
         by_split,
-        checked.get("simulated", False),
-        checked.get("label_source"),
+        checked.simulated,
+        checked.label_source,
         keep_proportions,
         normals,
     )
-
-
-def _unplaced_normals(site_dir: Path, checked: dict[str, Any]) -> list[Sample]:
-    if "normals" not in checked and (
-        (found := read_exclusions(site_dir)) is None or OUTSIDE in found.excluded
-    ):
-        raise NotChecked(f"This site's last check did not list its normal scans. {_RUN_CHECK}")
-    return [Sample(*fields) for fields in checked.get("normals", [])]
-
-
-def _with_splits(
-    samples: Sequence[Sample], unplaced: Sequence[Sample], units: Sequence[RecordedGroup], split: SplitConfig
-) -> list[tuple[Sample, Split]]:
-    """A normal scan follows its patient's other images. A patient who has none draws a lot."""
-    names = assign(units, [sample.placement for sample in samples], split)
-    placed = [(sample, name) for sample, name in zip(samples, names, strict=True) if name]
-    of_group = {sample.group: name for sample, name in placed}
-    for sample in sorted(unplaced, key=lambda it: (not it.patients, min(it.patients, default=it.pixels))):
-        of_group.setdefault(sample.group, assign_by_lot(min(sample.patients, default=sample.pixels), split))
-    return [*placed, *((sample, of_group[sample.group]) for sample in unplaced)]
-
-
-def _by_first_reader(
-    site_dir: Path, checked: dict[str, Any], samples: list[Sample], *, only_tests: bool
-) -> tuple[dict[str, Any], list[Sample]]:
-    """A study of release 0.1 goes on with that release's cohort. A test takes in the images that came since."""
-    samples = [sample.by_first_reader() for sample in samples]
-    if earlier := read_cached(site_dir / EARLIER_FILE):
-        before = [Sample(*fields) for fields in earlier["samples"]]
-        if not only_tests or {it.pixels for it in samples} <= {it.pixels for it in before}:
-            return earlier, before
-    return checked, samples
-
-
-def with_patients(samples: Sequence[Sample], site_dir: Path) -> list[Sample]:
-    """A check by release 0.1 kept the patients in cohort.csv alone."""
-    patients: dict[str, set[str]] = defaultdict(set)
-    with suppress(OSError, KeyError), (site_dir / "cohort.csv").open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            patients[row["group"]].update(filter(None, row["patient"].split(" / ")))
-    return [it._replace(patients=patient_marks(list(patients[str(it.group)]))) for it in samples]
 
 
 def check_stamp(site_dir: Path) -> str:
@@ -396,12 +325,3 @@ def check_stamp(site_dir: Path) -> str:
     with suppress(FileNotFoundError), (site_dir / CHECKED_FILE).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
     return ""
-
-
-def patients_by_picture(site_dir: Path, *, with_normals: bool = False) -> dict[str, int]:
-    """The group of each usable image, by its digest."""
-    checked = read_cached(site_dir / CHECKED_FILE)
-    if not checked.get("samples"):
-        raise NotChecked(f"{site_dir} has not passed a check, or its cache is gone. {_RUN_CHECK}")
-    stored = checked["samples"] + checked.get("normals", []) * with_normals
-    return {it.pixels: it.group for it in (Sample(*fields) for fields in stored)}

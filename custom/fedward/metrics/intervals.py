@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import chdtrc, ndtr, ndtri, owens_t
+from scipy.special import chdtrc, ndtr, ndtri, owens_t, stdtrit
 
 from fedward.metrics.auc import Labels
 
@@ -60,6 +60,19 @@ def _score_interval(positive: NDArray[np.bool_], scores: Floats, patients: Label
         observed = influence @ influence / _variance(auc, *sizes)
         scale = (_VARIANCE_PRIOR + evidence * observed) / (_VARIANCE_PRIOR + evidence)
     return _inverted(auc, scale * _variance(_AUCS, *sizes)), influence
+
+
+def paired_aucs(
+    labels: Labels, one: Floats, other: Floats, groups: Labels
+) -> tuple[Estimate, Estimate, Estimate]:
+    """Two scores' AUCs on the same images of two classes, and their difference, with DeLong's correlation."""
+    patients = np.unique(groups, return_inverse=True)[1]
+    (first, own), (second, theirs) = (_score_interval(labels == 1, it, patients) for it in (one, other))
+    return (
+        first,
+        second,
+        auc_difference(first, second, correlations(np.array([own, theirs]), unknown=0)[0, 1]),
+    )
 
 
 def auc_interval_from_counts(auc: float, cases: float, controls: float) -> Estimate:
@@ -156,6 +169,42 @@ def _difference(value: float, first: float, second: float, correlation: float) -
     """From the two standard errors."""
     reach = Z * float(np.sqrt((first - second) ** 2 + 2 * (1 - correlation) * first * second))
     return Estimate(value, max(value - reach, -1), min(value + reach, 1))
+
+
+def mean_difference(parts: Sequence[Estimate]) -> Estimate:
+    """Of independent differences, each with a normal interval."""
+    errors = np.array([max(it.high - it.value, it.value - it.low) / Z for it in parts])
+    return _difference(
+        float(np.mean([it.value for it in parts])), np.linalg.norm(errors).item() / len(parts), 0, 0
+    )
+
+
+def with_luck_of_training(difference: Estimate, by_seed: Sequence[float]) -> Estimate:
+    """Widened by how much the difference varies between seeds, with Welch and Satterthwaite's degrees of freedom."""
+    if len(by_seed) < 2 or not (luck := float(np.var(by_seed, ddof=1)) / len(by_seed)):
+        return difference
+    value, low, high = difference
+    total = (max(high - value, value - low) / Z) ** 2 + luck
+    reach = float(stdtrit((len(by_seed) - 1) * (total / luck) ** 2, 0.975)) * total**0.5
+    return Estimate(value, max(value - reach, -1), min(value + reach, 1))
+
+
+def share_change(now: Estimate, before: Estimate) -> Estimate:
+    """Newcombe's interval for the difference between two independent shares (Stat Med 1998, 17:873)."""
+    value = now.value - before.value
+    down = np.hypot(now.value - now.low, before.high - before.value)
+    return Estimate(
+        value, float(value - down), float(value + np.hypot(now.high - now.value, before.value - before.low))
+    )
+
+
+def pooled_share(parts: Sequence[Estimate], counts: Sequence[int]) -> Estimate:
+    """Over all their images. Each part's Wilson interval tells how many independent images it is worth."""
+    weights, sizes = np.array(counts) / sum(counts), []
+    for share, low, high in parts:
+        far = low if share >= 0.5 else high
+        sizes.append(Z**2 * far * (1 - far) / max((share - far) ** 2, 1e-12))
+    return share_estimate(float(weights @ [it.value for it in parts]), 1 / float((weights**2 / sizes).sum()))
 
 
 def share_estimate(share: float, size: float) -> Estimate:

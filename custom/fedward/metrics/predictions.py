@@ -1,18 +1,21 @@
 """One set of predictions, and the metrics about it that stand on enough patients."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from fedward.metrics import predictions
 from fedward.metrics.auc import Labels, Statistic, auc, weighted_auc
 from fedward.metrics.bins import binned, log_odds
 from fedward.metrics.intervals import Estimate, auc_interval, effective_size, share_estimate
-from fedward.metrics.summaries import RESAMPLES, Bin, CalibrationScores, Metrics
+from fedward.metrics.pooling import numbered, pool
+from fedward.metrics.summaries import RESAMPLES, Bin, CalibrationScores, Decision, Metrics, Pooling
 
 
 def resample(statistics: Sequence[Statistic], groups: Labels, *, seed: int) -> NDArray[np.float64]:
@@ -44,6 +47,8 @@ class Predictions:
     min_patients: int = 1
     threshold: float = 0.5
     seed: int = 0
+    pooling: Pooling = "highest"
+    views: Sequence[tuple[str, str]] = ()  # each image's exam and side, if they are needed
 
     def select(self, which: NDArray[np.bool_]) -> "Predictions":
         return replace(
@@ -51,16 +56,35 @@ class Predictions:
             labels=self.labels[which],
             probabilities=self.probabilities[which],
             groups=self.groups[which],
+            views=list(itertools.compress(self.views, which)),
+        )
+
+    def under(self, decision: Decision) -> "Predictions":
+        """Uncalibrated predictions of two classes, as a model with this decision gives them."""
+        positive = expit(decision.slope * log_odds(self.probabilities[:, 1]) + decision.intercept)
+        probabilities = np.column_stack([1 - positive, positive])
+        return replace(
+            self, probabilities=probabilities, threshold=decision.threshold, pooling=decision.pooling
         )
 
     def per_patient(self) -> "Predictions":
-        """The last class that any of a patient's images has, against the most suspicious of their scores."""
-        names, patient = np.unique(self.groups, return_inverse=True)
-        labels, worst = np.zeros(len(names), np.int64), np.zeros((len(names), self.probabilities.shape[1]))
-        np.maximum.at(labels, patient, self.labels)
-        # For each class, the highest probability that an image has that class or a later one.
-        np.maximum.at(worst, patient, self.probabilities[:, ::-1].cumsum(axis=1)[:, ::-1])
-        return replace(self, labels=labels, probabilities=-np.diff(worst, axis=1, append=0), groups=names)
+        return self._per_case(np.unique(self.groups, return_inverse=True)[1])
+
+    def per_exam(self) -> "Predictions":
+        """`groups` are still the patients."""
+        return self._per_case(numbered(zip(self.groups, (exam for exam, _ in self.views), strict=True)))
+
+    @property
+    def _lesions(self) -> Labels:
+        return numbered(zip(self.groups, self.views or [("", "")] * len(self.groups), strict=True))
+
+    def _per_case(self, cases: Labels) -> "Predictions":
+        """A case has the last class that any of its images has."""
+        labels, groups = np.zeros((2, cases.max() + 1), np.int64)
+        np.maximum.at(labels, cases, self.labels)
+        groups[cases] = self.groups
+        probabilities = pool(self.probabilities, cases, self._lesions, self.pooling)
+        return replace(self, labels=labels, probabilities=probabilities, groups=groups, views=())
 
     def patients(self, which: NDArray[np.bool_] | slice = slice(None)) -> int:
         return len(np.unique(self.groups[which]))
@@ -125,7 +149,18 @@ class Predictions:
             cases = round(
                 min(effective_size(self.probabilities[own, 1], self.groups[own]), self.patients(own))
             )
-        return CalibrationScores(bins=negatives + positives, cases=cases)
+        return CalibrationScores(bins=negatives + positives, cases=cases, pooled=self._bins_by_pooling())
+
+    def _bins_by_pooling(self) -> dict[Pooling, tuple[Bin, ...]]:
+        """Of the patients for whom the rule matters, if there are enough of both classes."""
+        lesions = self._lesions
+        several = self.select(np.isin(self.groups, self.groups[np.bincount(lesions)[lesions] > 1]))
+        if not len(several.labels):
+            return {}
+        found = {
+            rule: replace(several, pooling=rule).per_patient().bins(min_cell=1) for rule in get_args(Pooling)
+        }
+        return found if all(found.values()) else {}
 
     def rates(self) -> Metrics:
         said, classes = predicted(self.probabilities, self.threshold), self.probabilities.shape[1]

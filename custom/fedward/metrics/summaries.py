@@ -1,7 +1,7 @@
 """The metrics that a site sends about a model. Each stands on several patients."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -12,6 +12,8 @@ RESAMPLES = 1000
 MAX_BINS = 200
 MAX_WORD = 80
 Word = Annotated[str, Field(max_length=MAX_WORD)]
+# How the images of one exam and side become one score. A case then gets the highest of those.
+Pooling = Literal["highest", "mean"]
 
 
 class Bin(Settings):
@@ -33,6 +35,8 @@ class CalibrationScores(Settings):
     cases: float = Field(0, ge=0, le=1e6)  # how many independent positives are in them
     # From a site with too few positives there: those of its validation and training splits together.
     with_training: Bins = ()
+    # The patients who have several images of one exam and side, as each rule scores them.
+    pooled: dict[Pooling, Bins] = added_key({})
 
     @property
     def has_both_classes(self) -> bool:
@@ -52,6 +56,7 @@ class Decision(Settings):
     # sensitivity was asked for, or if release 0.1 chose the threshold. No number is enough for 100%.
     cases: NonNegativeInt | None = None
     cases_needed: PositiveInt | None = None
+    pooling: Pooling = added_key("highest")
 
     @property
     def is_calibrated(self) -> bool:
@@ -120,6 +125,30 @@ class ImageFlow(Settings):
     normal_scans: int = added_key(0, ge=0)  # not among the excluded: the study used them to find lesions
 
 
+class Biopsies(Settings):
+    """Images at BI-RADS 4 and above, and those that the model calls at the threshold that finds as many cancers."""
+
+    positives: PositiveInt
+    negatives: PositiveInt
+    found: NonNegativeInt  # positives
+    benign_by_radiologist: NonNegativeInt
+    benign_by_model: NonNegativeInt
+    spared_interval: tuple[float, float]  # of the difference between those two
+
+
+class BesideRadiologist(Settings):
+    """On the test images that have a BI-RADS category."""
+
+    images: PositiveInt
+    patients: PositiveInt
+    model_auc: Share
+    model_auc_interval: tuple[Share, Share]
+    radiologist_auc: Share
+    radiologist_auc_interval: tuple[Share, Share]
+    difference_interval: tuple[float, float]  # of the model's AUC less the radiologist's
+    biopsies: Biopsies | None
+
+
 class SiteMetrics(Metrics):
     accuracy_at_half: Share  # as the papers give it: of the likeliest class
     calibration_error: Share | None
@@ -133,6 +162,10 @@ class SiteMetrics(Metrics):
     label_source: Word | None  # the column that held the truth, or that folders did
     splits: dict[Split, SplitSize] = Field(default_factory=dict)  # those that the study used
     flow: ImageFlow | None = None
+    reference_standard: str = added_key("", max_length=200)  # in the site's words
+    per_exam: Metrics | None = added_key(None)
+    declared_subgroups: dict[Word, Subgroups] = added_key({})  # those of the study that the site maps
+    radiologist: BesideRadiologist | None = added_key(None)
 
 
 class Distances(Settings):

@@ -8,6 +8,7 @@ import scipy  # loads scipy.optimize on first use, which prediction never makes
 from scipy.special import betainc, expit
 
 from fedward.metrics.bins import points
+from fedward.metrics.pooling import choose_pooling
 from fedward.metrics.summaries import Bin, CalibrationScores, Decision
 
 # How sure it must be that new patients get the sensitivity. We promise 80%: the rest allows for the bins' rounding.
@@ -40,6 +41,7 @@ def decide(sites: Sequence[CalibrationScores], *, sensitivity: float | None) -> 
         specificity=round(negatives[scores < cut].sum() / negatives.sum(), 4) if negatives.any() else None,
         cases=cases,
         cases_needed=needed,
+        pooling=choose_pooling(sites, cut=cut, sensitivity=sensitivity),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Protocol
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, TypeAdapter
 
 from fedward import __version__
-from fedward.config.settings import Digest, Name, Settings, Share
+from fedward.config.settings import Digest, Name, Settings, Share, added_key
 from fedward.config.site_policy import Spend
 from fedward.config.study import StudyConfig
 from fedward.metrics.summaries import CalibrationScores, Decision, Distances, SiteMetrics
@@ -115,6 +115,7 @@ class Evaluate(AboutModel):
     decision: Decision
     trained_on: dict[str, Digest]  # each training site's cohort
     trained_in: str  # the study's name
+    first_tested_on: dict[str, Digest] = added_key({})  # each site's cohort at the model's first test
 
 
 class Deliver(AboutModel):

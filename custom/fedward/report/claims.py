@@ -37,10 +37,34 @@ def shortfalls(results: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def drifts(results: Mapping[str, Any]) -> list[str]:
+    """A sentence for each figure that has clearly fallen since the model's first test."""
+    return [
+        f"At {site}, the {name} has clearly fallen since the first test, from {change['first']:{form}} to {change['now']:{form}}."
+        for site, changes in (results["drift"] or {}).items()
+        for key, name, form in (
+            ("auc", "AUC", ".3f"),
+            ("sensitivity", "sensitivity", ".0%"),
+            ("specificity", "specificity", ".0%"),
+        )
+        if (change := changes[key]) and change["interval"][1] < 0
+    ]
+
+
+def later_patients(study: Mapping[str, Any]) -> str:
+    """Who was tested, if the study goes by time. Otherwise ''."""
+    evaluation = study["evaluation"]
+    day = evaluation.get("after") if evaluation["model"] else study["split"].get("test_after")
+    which = ["joined a site's export after the model was made"] * (evaluation["images"] == "new")
+    which += [f"were first scanned after {day}"] * bool(day)
+    return f"patients who {' and '.join(which)}" if which else ""
+
+
 def independence(results: Mapping[str, Any], *, compared: bool) -> list[str]:
     """`compared` says that the sites' pictures were searched for any that two of them share."""
     by_sentence = defaultdict(list)
     for name, site in results["test"]["sites"].items():
+        lineage = results["study"].get("lineage") and not results["study"]["evaluation"]["model"]
         trained_here = bool(results["rounds"]) and results["sites"][name]["training_images"]
         if site["patient_ids"] is None:
             sentence = "At {}, the release that ran the test recorded no such check."
@@ -50,6 +74,11 @@ def independence(results: Mapping[str, Any], *, compared: bool) -> list[str]:
             )
         elif site["held_out"]:
             sentence = "At {}, the site's own record shows that no test image, or duplicate of one, trained or tuned the model there."
+        elif lineage:
+            sentence = (
+                "At {}, no test patient trained or tuned the model in this study. There is no record there of every "
+                "model that it continues, so that is unchecked."
+            )
         elif results["rounds"] and not trained_here:
             sentence = "At {}, no training took place."
         else:

@@ -9,6 +9,7 @@ from tabulate import tabulate
 from fedward import __version__
 from fedward.report import estimates, plots
 from fedward.report.migration import load_results
+from fedward.report.question_tables import direction
 from fedward.report.run_report import describe_run, study_file
 from fedward.storage.comparison_plan import ARM_TITLES, PLAN, Plan
 from fedward.storage.files import CsvCell, read_json, write_csv, write_json, write_text
@@ -25,13 +26,16 @@ def write_comparison(folder: Path) -> Path:
     names = list(dict.fromkeys(cell.arm for cell in plan.cells))
     # The arm that the page leads with is settled by the study, never by which did best on the test.
     main = next(name for name in (plan.own_arm, "fedavg", *reversed(names)) if name in names)
-    arms, changes = [], []
+    arms, changes, outside = [], [], plan.study.evaluation.only
     for labels in dict.fromkeys(cell.labels for cell in plan.cells):
         cells = [cell for cell in plan.cells if cell.labels == labels]
         scores = {name: estimates.read_scores(folder, (c for c in cells if c.arm == name)) for name in names}
-        arms += [{"arm": name, "labels": labels, **estimates.summarise(scores[name])} for name in names]
+        arms += [
+            {"arm": name, "labels": labels, **estimates.summarise(scores[name], outside=outside)}
+            for name in names
+        ]
         for name, reference in _pairs(names, main):
-            summary = estimates.summarise(scores[name], scores[reference])
+            summary = estimates.summarise(scores[name], scores[reference], outside=outside)
             changes.append({"arm": name, "reference": reference, "labels": labels, **summary})
     shown = next(cell for cell in reversed(plan.cells) if cell.arm == main)
     notes = [
@@ -86,8 +90,7 @@ def _pairs(names: Sequence[str], main: str) -> list[tuple[str, str]]:
 def verdict(difference: ResultRow) -> str:
     if difference["interval"] is None:
         return "not measured"
-    low, high = difference["interval"]
-    return "better" if low > 0 else "worse" if high < 0 else NO_DIFFERENCE
+    return direction(difference["interval"], "better", "worse", NO_DIFFERENCE)
 
 
 def format_estimate(estimate: ResultRow | None, signed: bool = False) -> str:

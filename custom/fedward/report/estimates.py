@@ -1,7 +1,7 @@
 """A comparison's figures: each arm over its folds and seeds, and the paired differences between arms."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,8 +56,13 @@ def read_scores(folder: Path, cells: Iterable[PlannedRun]) -> Scores:
     return dict(scores)
 
 
-def summarise(arm: Scores, reference: Scores | None = None) -> dict[str, Any]:
-    """An arm's figures, or its differences from a `reference` on the tests that both have."""
+def summarise(
+    arm: Scores, reference: Scores | None = None, *, outside: Collection[str] = ()
+) -> dict[str, Any]:
+    """An arm's figures, or its differences from a `reference` on the tests that both have.
+
+    Sites that are `outside` the training have their own figures, and are in no mean.
+    """
     if reference is not None:
         arm = {
             site: {run: own[run] for run in own if run in reference.get(site, {})}
@@ -79,24 +84,41 @@ def summarise(arm: Scores, reference: Scores | None = None) -> dict[str, Any]:
             ]
             difference = intervals.auc_difference if figure is _auc else intervals.share_difference
             found = difference(found, other, round(correlation, 9))
+            own, theirs = (_by_seed(figure, [scores[site] for site in sites]) for scores in (arm, reference))
+            found = intervals.with_luck_of_training(found, np.subtract(own, theirs).tolist())
         return {"value": found.value, "interval": (found.low, found.high)}
 
     def mean_auc_of(scores: Scores, run: tuple[int, int]) -> float:
-        return float(np.mean([runs[run].auc.value for runs in scores.values() if run in runs]))
+        return float(
+            np.mean([runs[run].auc.value for site, runs in scores.items() if run in runs and site in inside])
+        )
 
     sites = sorted(arm)
+    inside = [site for site in sites if site not in outside]
     return {
         "sites": {
             site: {"auc": estimate(_auc, [site]), "accuracy": estimate(_accuracy, [site])} for site in sites
         },
-        "auc": estimate(_auc, sites),
-        "accuracy": estimate(_accuracy, sites),
+        "auc": estimate(_auc, inside),
+        "accuracy": estimate(_accuracy, inside),
         "mean_auc_by_run": {
             f"fold {run[0]}, seed {run[1]}": mean_auc_of(arm, run)
             - (mean_auc_of(reference, run) if reference else 0)
-            for run in sorted({run for runs in arm.values() for run in runs})
+            for run in sorted({run for site in inside for run in arm[site]})
         },
     }
+
+
+def _by_seed(
+    figure: Callable[[Sequence[dict[tuple[int, int], Score]]], Figure],
+    sites: Sequence[dict[tuple[int, int], Score]],
+) -> list[float]:
+    """The figure as each seed alone gives it."""
+    values = []
+    for seed in sorted({seed for runs in sites for _, seed in runs}):
+        own = [{run: score for run, score in runs.items() if run[1] == seed} for runs in sites]
+        values.append(figure(list(filter(None, own)))[0].value)
+    return values
 
 
 def _folds(runs: dict[tuple[int, int], Score]) -> list[list[Score]]:

@@ -17,7 +17,24 @@ def load_results(folder: Path) -> dict[str, Any]:
     results = read_results(folder)
     if results["format_version"] == 1 and results.get("test"):
         _upgrade(results)
+    if results.get("test"):
+        _fill_in(results)
     return results
+
+
+def _fill_in(results: dict[str, Any]) -> None:
+    """The keys that earlier releases lacked, and those that are written only when they have a value."""
+
+    def fill(found: dict[str, Any], **defaults: Any) -> None:
+        found |= defaults | found
+
+    test = results["test"]
+    fill(results, drift=None, continued=None)
+    fill(results["decision"], pooling="highest")
+    for together in filter(None, [test, test.get("outside")]):
+        fill(together, subgroups={}, radiologist=None)
+    for site in test["sites"].values():
+        fill(site, per_exam=None, radiologist=None, declared_subgroups={}, reference_standard="")
 
 
 def _upgrade(results: dict[str, Any]) -> None:

@@ -34,6 +34,25 @@ def paper_tables(results: Results) -> dict[str, PaperTable]:
     return {name: table for name, table in tables.items() if len(table.rows) > 1}
 
 
+def detail_tables(results: Results) -> dict[str, list[list[str]]]:
+    """As files, the tables that the page has under its test figures."""
+    sites = results["test"]["sites"]
+    cells = {
+        f"{name}, {column}: {group}": figures
+        for name, site in sites.items()
+        for column, found in (site["declared_subgroups"] | site["subgroups"]).items()
+        for group, figures in found["cells"].items()
+    }
+    tables = {
+        "per-patient": {
+            name: it["per_patient"] for name, it in sites.items() if it["patient_ids"] is not False
+        },
+        "per-exam": {name: it["per_exam"] for name, it in sites.items() if it["per_exam"]},
+        "subgroups-by-site": cells,
+    }
+    return {name: _performance(rows) for name, rows in tables.items() if rows}
+
+
 def _text(count: int | None) -> str:
     return WITHHELD if count is None else str(count)
 
@@ -109,21 +128,23 @@ def _two_by_two(sites: Results) -> list[list[str]]:
 
 
 def _performance(sites: Results) -> list[list[str]]:
-    def share(site: Results, key: str) -> str:
-        if site[key] is None:
-            return WITHHELD
-        interval = site.get(f"{key}_interval")
-        return f"{site[key]:.0%}" + (f" ({interval[0]:.0%} to {interval[1]:.0%})" if interval else "")
-
-    def auc(site: Results) -> str:
-        return (
-            WITHHELD
-            if site["auc"] is None
-            else f"{site['auc']:.3f} ({format_interval(site['auc_interval'])})"
-        )
-
-    rows = [[name, auc(site), *(share(site, key) for key in RATES)] for name, site in sites.items()]
+    rows = [[name, auc_text(site), *(share_text(site, key) for key in RATES)] for name, site in sites.items()]
     return [["Site", "AUC", *RATES.values()], *rows]
+
+
+def share_text(figures: Results, key: str) -> str:
+    if figures[key] is None:
+        return WITHHELD
+    interval = figures.get(f"{key}_interval")
+    return f"{figures[key]:.0%}" + (f" ({interval[0]:.0%} to {interval[1]:.0%})" if interval else "")
+
+
+def auc_text(figures: Results, key: str = "auc") -> str:
+    return (
+        WITHHELD
+        if figures[key] is None
+        else f"{figures[key]:.3f} ({format_interval(figures[f'{key}_interval'])})"
+    )
 
 
 def _calibration(sites: Results) -> list[list[str]]:

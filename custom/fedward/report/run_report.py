@@ -10,7 +10,8 @@ from fedward.metrics.intervals import Estimate, heterogeneity
 from fedward.metrics.summaries import Decision
 from fedward.report import claims, plots
 from fedward.report.migration import load_results
-from fedward.report.paper_tables import paper_tables
+from fedward.report.paper_tables import detail_tables, paper_tables
+from fedward.report.question_tables import question_tables
 from fedward.storage.comparison_plan import PLAN
 from fedward.storage.files import read_json, write_bytes, write_csv
 from fedward.storage.pages import data_url, write_page
@@ -27,8 +28,9 @@ from fedward.storage.run_folder import (
 
 def write_report(folder: Path) -> Path:
     run = describe_run(folder)
-    for name, table in run["paper_tables"].items():
-        write_csv(folder / REPORT_FILES / f"{name}.csv", table.rows)
+    tables = {name: table.rows for name, table in (run["paper_tables"] | run["question_tables"]).items()}
+    for name, rows in (tables | detail_tables(run)).items():
+        write_csv(folder / REPORT_FILES / f"{name}.csv", rows)
     for name, picture in (
         run["test_plots"].files | run["forest_plot"].files | run["training_plots"].files
     ).items():
@@ -61,6 +63,9 @@ def describe_run(folder: Path) -> dict[str, Any]:
         "positives": claims.positives(main),
         "shortfalls": claims.shortfalls(results),
         "paper_tables": paper_tables(results),
+        "question_tables": question_tables(results),
+        "drifts": claims.drifts(results),
+        "later_patients": claims.later_patients(results["study"]),
         "heterogeneity": heterogeneity(aucs) if len(aucs) > 1 else None,
         "forest_plot": _forest_plot(results["test"], main),
         "independence": claims.independence(results, compared=(folder / COMPARED).exists()),
@@ -95,7 +100,11 @@ def _picture(path: Path) -> str | None:
 
 
 def study_file(study: dict[str, Any]) -> str:
-    """Without the path of a pool, which belongs to one machine."""
+    """Without the paths of a pool and of a model to continue, which belong to one machine."""
+    if study.get("start_from"):
+        study = {key: value for key, value in study.items() if key != "lineage"} | {
+            "start_from": "MODEL_FOLDER"
+        }
     synthetic = {**study["synthetic"], "folder": study["synthetic"]["folder"] and "POOL_FOLDER"}
     return yaml.safe_dump(
         {**study, "synthetic": synthetic},

@@ -9,7 +9,7 @@ from fedward.protocol.messages import Deliver, Receipt
 from fedward.protocol.progress import Progress, ProgressCallback
 from fedward.server.participants import Participants
 from fedward.storage import model_folder
-from fedward.storage.run_folder import REPORT, RESULTS
+from fedward.storage.run_folder import REPORT, RESULTS, read_results
 
 
 def send_home(participants: Participants, folder: Path, report: ProgressCallback) -> None:
@@ -17,7 +17,11 @@ def send_home(participants: Participants, folder: Path, report: ProgressCallback
     study, source = participants.study, folder / "model"
     results = hashlib.sha256((folder / RESULTS).read_bytes()).hexdigest()
     holders = {site for site, status in participants.checked.given.items() if status.results == results}
-    if not (lacking := [site for site in participants.testers if site not in holders]):
+    test = read_results(folder)[
+        "test"
+    ]  # a site that had no later patients is in neither list, and has no results
+    involved = test["sites"].keys() | test["missed"].keys()
+    if not (lacking := [site for site in participants.testers if site in involved - holders]):
         return
     report(Progress(stage="Sending the results to the sites"))
     card = model_folder.read_card(source)

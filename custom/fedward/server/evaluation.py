@@ -8,17 +8,20 @@ import numpy as np
 from fedward.classifier.features import feature_source
 from fedward.classifier.network import Classifier
 from fedward.classifier.train import predict_as_delivered
+from fedward.config.subgroups import Groups
 from fedward.images import ImageSet
 from fedward.metrics import bins
+from fedward.metrics.across_sites import pooled_radiologist, pooled_subgroups
 from fedward.metrics.feature_distances import reference_images
 from fedward.metrics.intervals import Estimate, mean_auc
-from fedward.metrics.summaries import RESAMPLES, Decision, FeatureStats, SiteMetrics
+from fedward.metrics.summaries import RESAMPLES, Decision, FeatureStats, Metrics, SiteMetrics
 from fedward.metrics.threshold import decide
+from fedward.protocol.faults import Fault
 from fedward.protocol.messages import Calibrate, Calibration, Evaluate, Evaluation
 from fedward.server.participants import Answers
 from fedward.server.site_classifiers import SiteClassifiers
 from fedward.server.state import mean_of
-from fedward.storage.model_folder import ModelCard
+from fedward.storage.model_folder import FirstTest, ModelCard
 from fedward.storage.packing import Arrays, with_prefix
 
 
@@ -62,11 +65,24 @@ def reference_point(network: Classifier, weights: Arrays) -> tuple[float, ...]:
 def evaluate(sites: SiteClassifiers, weights: Arrays, card: ModelCard) -> Answers[Evaluation]:
     participants = sites.participants
     request = sites.request(
-        Evaluate, weights, decision=card.decision, trained_on=card.cohorts, trained_in=card.study.name
+        Evaluate,
+        weights,
+        decision=card.decision,
+        trained_on=card.cohorts,
+        trained_in=card.study.name,
+        first_tested_on=card.first_tested_on,
     )
     answers = participants.ask(request, Evaluation, vet=_vet_evaluation, sites=participants.testers)
-    answers.require(min(participants.quorum, len(participants.testers)), "The test")
+    able = len(participants.testers) - len(answers.with_fault(Fault.FEW_NEW_PATIENTS))
+    answers.require(max(min(participants.quorum, able), 1), "The test")
     return answers
+
+
+def first_test(test: Answers[Evaluation]) -> dict[str, FirstTest]:
+    return {
+        site: FirstTest(cohort=answer.cohort, **answer.metrics.model_dump(include=set(Metrics.model_fields)))
+        for site, answer in test.given.items()
+    }
 
 
 def _vet_evaluation(site: str, answer: Evaluation) -> str | None:
@@ -84,20 +100,25 @@ def resamples_of(test: Answers[Evaluation]) -> Arrays:
     }
 
 
-def summarise(test: Answers[Evaluation], trained: Collection[str]) -> dict[str, Any]:
-    """The main figures are those of the sites that `trained` the model, if any was tested. The others are `outside`."""
+def summarise(test: Answers[Evaluation], card: ModelCard, declared: Mapping[str, Groups]) -> dict[str, Any]:
+    """The main figures are of the sites that trained the model or an ancestor, if any was tested. The rest are `outside`."""
+    trained = set(card.cohorts).union(*(ancestor.cohorts for ancestor in card.study.lineage))
     sites = {site: answer.metrics for site, answer in test.given.items()}
     inside = {site: metrics for site, metrics in sites.items() if site in trained} or sites
     outside = {site: metrics for site, metrics in sites.items() if site not in inside}
     return {
-        **_together(inside),
-        "outside": {"sites": list(outside), **_together(outside)} if outside else None,
+        **_together(inside, declared),
+        "outside": {"sites": list(outside), **_together(outside, declared)} if outside else None,
         "sites": {site: metrics.model_dump(mode="json") for site, metrics in sites.items()},
-        "missed": test.missed,
+        "missed": {
+            site: why
+            for site, why in test.missed.items()
+            if site not in test.with_fault(Fault.FEW_NEW_PATIENTS)
+        },
     }
 
 
-def _together(sites: Mapping[str, SiteMetrics]) -> dict[str, Any]:
+def _together(sites: Mapping[str, SiteMetrics], declared: Mapping[str, Groups]) -> dict[str, Any]:
     aucs = [
         Estimate(it.auc, *it.auc_interval) for it in sites.values() if it.auc is not None and it.auc_interval
     ]
@@ -106,6 +127,8 @@ def _together(sites: Mapping[str, SiteMetrics]) -> dict[str, Any]:
     return {
         "mean_auc": mean_of([metrics.auc for metrics in sites.values()]),
         "mean_auc_interval": mean_auc(aucs)[1:] if aucs else None,
+        "subgroups": pooled_subgroups(sites, declared),
+        "radiologist": pooled_radiologist(sites),
         "overall": {
             "auc": bins.auc_of(counts) if all(metrics.bins for metrics in sites.values()) else None,
             **{

@@ -21,6 +21,7 @@ from fedward.protocol.messages import Evaluation, Translation
 from fedward.protocol.progress import StudyStopped
 from fedward.server import evaluation
 from fedward.server.checkpoints import Checkpoints
+from fedward.server.drift import drift
 from fedward.server.participants import Answers
 from fedward.server.pool import Pool, why_withheld
 from fedward.server.site_classifiers import SiteClassifiers
@@ -37,11 +38,14 @@ SHEET_COLUMNS = 10
 LOCK_WAIT_SECONDS = 45
 
 
-class PhantomStart(packing.Stored):
-    """The model that phantoms alone gave, as the sites found it before round one. `arrays` hold a `sheet` of them."""
+class FirstWeights(packing.Stored):
+    """The model before round one, as the sites found it: what phantoms alone gave, or the one that is continued.
 
-    count: int
-    steps: int
+    With the former, `arrays` hold a `sheet` of the phantoms.
+    """
+
+    count: int = 0
+    steps: int = 0
     validation_auc: dict[str, float | None]  # by site
 
     @property
@@ -61,15 +65,18 @@ class FinishedModel:
     translations: Mapping[str, Translation]
     history: tuple[RoundRecord, ...] = ()
     notes: Sequence[str] = ()
-    start: PhantomStart | None = None
+    start: FirstWeights | None = None
 
 
 def write_results(folder: Path, model: FinishedModel, test: Answers[Evaluation]) -> None:
-    model_folder.write_model(folder / "model", model.card, model.frozen | model.trained, model.pool.arrays)
+    card = model.card
+    if not model.sites.study.evaluation.model:
+        card = card.model_copy(update={"first_test": evaluation.first_test(test)})
+    model_folder.write_model(folder / "model", card, model.frozen | model.trained, model.pool.arrays)
     packing.save(folder / run_folder.RESAMPLES, packing.Stored(arrays=evaluation.resamples_of(test)))
     if model.pool.sites and model.pool.size:  # only images that the sites have screened
         write_bytes(folder / run_folder.SAMPLES, png_bytes(sample_sheet(model.pool.arrays)))
-    if model.start:
+    if model.start and not model.sites.study.start_from:
         write_bytes(folder / run_folder.PHANTOMS, png_bytes(model.start.arrays["sheet"]))
     write_json(folder / run_folder.RESULTS, _completed(model, test))
 
@@ -126,6 +133,11 @@ def _completed(model: FinishedModel, test: Answers[Evaluation]) -> dict[str, Any
             *_refusals(left_out, test, history),
             *notes,
             *(
+                f"{site} {Fault.FEW_NEW_PATIENTS.explanation}"
+                for site in test.with_fault(Fault.FEW_NEW_PATIENTS)
+            ),
+            *_about_ancestors(study, private=bool(spent)),
+            *(
                 f"{site}'s ε does not cover all that it has released: some weights or images left without differential privacy."
                 for site, cost in spent.items()
                 if cost["uncovered"]
@@ -134,11 +146,15 @@ def _completed(model: FinishedModel, test: Answers[Evaluation]) -> dict[str, Any
         ],
         "validation": {"mean_auc": history[card.round - 1].mean_auc if history else start and start.mean_auc},
         "decision": card.decision.model_dump(),
-        "test": evaluation.summarise(test, card.cohorts),
+        "test": evaluation.summarise(test, card, study.evaluation.subgroups),
+        "drift": drift(test, card) if study.evaluation.of_later_patients else None,
+        "continued": {"validation_auc": start.validation_auc, "mean_auc": start.mean_auc}
+        if start and study.start_from
+        else None,
         "left_out": left_out,
         "synthetic": {
             "source": study.synthetic.source,
-            "phantoms": start and start.model_dump(exclude={"format_version"}) | {"mean_auc": start.mean_auc},
+            "phantoms": _phantoms(study, start),
             "pool_size": pool.size,
             "server_steps": sum(record.step.steps for record in history),
             "images_by_round": [record.step.images for record in history],
@@ -165,6 +181,25 @@ def _completed(model: FinishedModel, test: Answers[Evaluation]) -> dict[str, Any
             for site, member in members.items()
         },
     }
+
+
+def _phantoms(study: StudyConfig, start: FirstWeights | None) -> dict[str, Any] | None:
+    """A continued model did not begin from this study's phantoms."""
+    if start is None or study.start_from:
+        return None
+    return start.model_dump(exclude={"format_version"}) | {"mean_auc": start.mean_auc}
+
+
+def _about_ancestors(study: StudyConfig, *, private: bool) -> list[str]:
+    if not (private and study.lineage):
+        return []
+    if plain := [ancestor.name for ancestor in study.lineage if not ancestor.private]:
+        return [
+            f"This model continues {', '.join(plain)}, which did not ask for differential privacy. No ε here covers what was learned without it."
+        ]
+    return [
+        "Each ε is that site's own account. It includes the earlier models only if the same site folder trained them."
+    ]
 
 
 def _refusals(

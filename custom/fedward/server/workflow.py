@@ -29,7 +29,7 @@ from fedward.server.pool_folder import read_pool_folder, spares_test_patients
 from fedward.server.probe_round import run_probe_round
 from fedward.server.results import (
     FinishedModel,
-    PhantomStart,
+    FirstWeights,
     exclusive_use,
     plot_round,
     sample_sheet,
@@ -85,9 +85,9 @@ def train_model(
     target = HarmonisationTarget(translator_id=key, target_site=pool.target) if pool.target else None
     sites, translations = send_to_sites(participants, frozen, first, pool, target, folder, report)
     start = None
-    if phantoms:
+    if phantoms or study.start_from:
         start = checkpoints.once(
-            "start", PhantomStart, partial(validate_start, sites, first, phantoms), key=key
+            "start", FirstWeights, partial(validate_start, sites, first, phantoms), key=key
         )
     features = ArrayCache(cache / f"{digest(frozen)[:24]}-{study.network.image_size}")
     inputs = [weights_digest, digest(pool.arrays), *([digest(phantoms.arrays)] if phantoms else [])]
@@ -122,14 +122,26 @@ def train_model(
 
 def open_model(participants: Participants, folder: Path, report: ProgressCallback) -> FinishedModel:
     """The model of a study that only tests. None of it trains, so all of it counts as frozen."""
-    evaluation = participants.study.evaluation
-    source = evaluation.model_folder
-    if source is None or (card := model_folder.read_card(source)).weights_digest != evaluation.model:
-        raise InputError("This evaluation job lacks its model. Give the model's folder as the study.")
+    source, card = given_model(participants.study)
     weights = model_folder.read_weights(source, card)
     pool = Pool(arrays=model_folder.read_pool(source)) if card.harmonisation else Pool()
     sites, translations = send_to_sites(participants, weights, {}, pool, card.harmonisation, folder, report)
     return FinishedModel(card, weights, {}, sites, pool, translations)
+
+
+def given_model(study: StudyConfig) -> tuple[Path, ModelCard]:
+    """The model that the study tests or continues."""
+    source, wanted = study.evaluation.model_folder, study.evaluation.model or study.start_from
+    if (
+        not (source and model_folder.find_model(source))
+        or (card := model_folder.read_card(source)).weights_digest != wanted
+    ):
+        raise InputError("This job lacks its model. Give the model's folder as the study, or as start_from.")
+    if not study.evaluation.model and study.lineage != (*card.study.lineage, card.as_ancestor()):
+        raise InputError(
+            "The study's lineage is not that of its model. Give the model's folder as start_from."
+        )
+    return source, card
 
 
 def check_sites(
@@ -153,7 +165,10 @@ def nothing_is_left_to_do(participants: Participants, folder: Path) -> bool:
 def load_network(study: StudyConfig, checkpoints: Checkpoints, key: str) -> tuple[Classifier, str]:
     """The server's own copy, with the initial weights, and their digest."""
     make = partial(initial_weights, study.network, len(study.classes), seed=study.seed)
-    weights = checkpoints.once("weights", Stored, make, key=key).arrays
+    if study.start_from:
+        weights = model_folder.read_weights(*given_model(study))
+    else:
+        weights = checkpoints.once("weights", Stored, make, key=key).arrays
     network = Classifier(study.network, len(study.classes)).to(best_device())
     network.load(weights)
     return network, digest(weights)
@@ -162,20 +177,23 @@ def load_network(study: StudyConfig, checkpoints: Checkpoints, key: str) -> tupl
 def start_from_phantoms(
     study: StudyConfig, network: Classifier, checkpoints: Checkpoints, report: ProgressCallback, key: str
 ) -> PhantomTraining | None:
-    """Give the network the head that phantoms have trained, if the study uses them."""
+    """Give the network the head that phantoms have trained, if the study uses them. A continued model keeps its own."""
     if not study.synthetic.uses_phantoms:
         return None
     make = partial(train_on_phantoms, network, study.synthetic.phantom, report)
     phantoms = checkpoints.once("phantoms", PhantomTraining, make, key=key)
-    network.load(head_weights(phantoms, study))
+    if not study.start_from:
+        network.load(head_weights(phantoms, study))
     return phantoms
 
 
-def validate_start(sites: SiteClassifiers, weights: Arrays, phantoms: PhantomTraining) -> PhantomStart:
+def validate_start(sites: SiteClassifiers, weights: Arrays, phantoms: PhantomTraining | None) -> FirstWeights:
     """For the report alone. Nothing is chosen by it."""
     aucs = {site: scores.auc for site, scores in sites.validate(weights, 0).given.items()}
+    if phantoms is None or sites.study.start_from:
+        return FirstWeights(validation_auc=aucs)
     sheet = {"sheet": sample_sheet(phantoms.pool)}
-    return PhantomStart(count=phantoms.count, steps=phantoms.steps, validation_auc=aucs, arrays=sheet)
+    return FirstWeights(count=phantoms.count, steps=phantoms.steps, validation_auc=aucs, arrays=sheet)
 
 
 def make_pool(participants: Participants, folder: Path, report: ProgressCallback) -> Pool:

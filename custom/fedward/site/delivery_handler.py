@@ -19,7 +19,7 @@ def receive(site: "SiteStudy", request: Deliver) -> Receipt:
             "The weights that came are not those of the model's card."
         )
     pool = site.received[request.pool] if request.pool else {}
-    data, _ = site.evaluation.test_data(card.cohorts, card.study.name)
+    data, _ = site.evaluation.test_data(card.cohorts, card.study.name, card.first_tested_on)
     tested = site.evaluation.predictions(request, card.decision, data, "test")
     own_results.keep(site.folder, request, weights, pool, data, tested)
     entries = ledger.read(site.folder).entries

@@ -8,6 +8,7 @@ import torch
 from fedward.config.site_policy import PICTURE_KINDS, Budget, ReleaseKind, ReleasePolicy
 from fedward.config.site_settings import SiteConfig
 from fedward.config.study import StudyConfig
+from fedward.intake.checked_samples import NoDates
 from fedward.intake.site_data import ClassMismatch, NotChecked
 from fedward.protocol.faults import Fault, SiteFault
 from fedward.protocol.messages import (
@@ -120,9 +121,14 @@ def _names_in(answer: Answer) -> tuple[str, ...]:
     """The only words of the hospital's own that any answer holds."""
     if not isinstance(answer, Evaluation):
         return ()
-    source, columns = answer.metrics.label_source, answer.metrics.subgroups
+    source, columns = (
+        answer.metrics.label_source,
+        answer.metrics.declared_subgroups | answer.metrics.subgroups,
+    )
     subgroups = (f"{column}: {', '.join(it.cells) or 'no subgroup'}" for column, it in columns.items())
-    return (*[f"Labels: {source}"] * bool(source), *subgroups)
+    radiologist = ["BI-RADS: the radiologists' figures beside the model's"] * bool(answer.metrics.radiologist)
+    standard = [f"Reference standard: {it}" for it in [answer.metrics.reference_standard] if it]
+    return (*[f"Labels: {source}"] * bool(source), *standard, *subgroups, *radiologist)
 
 
 def fault_of(error: Exception) -> Fault:
@@ -132,6 +138,8 @@ def fault_of(error: Exception) -> Fault:
             return error.fault
         case NotChecked():
             return Fault.NOT_CHECKED
+        case NoDates():
+            return Fault.NO_DATES
         case ClassMismatch():
             return Fault.CLASSES
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):

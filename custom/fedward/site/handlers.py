@@ -109,7 +109,7 @@ HANDLERS: dict[type[Request], Handler] = {
     messages.Calibrate: Handler(
         lambda site, request: site.evaluation.calibrate(request),
         messages.Calibration,
-        "Binned validation scores, and two numbers on how the images look",
+        "Binned validation scores of images and of patients, and two numbers on how the images look",
         needed=needs.once_if_training,
         splits=("validation",),
     ),

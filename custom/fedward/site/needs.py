@@ -30,7 +30,8 @@ def validations(study: StudyConfig, site: str) -> int:
     """The server may validate its first weights, and two synthetic steps before each round."""
     synthetic = study.synthetic
     tries = synthetic.source not in ("none", "phantom") and synthetic.amount == "validated"
-    return ((3 if tries else 1) * study.rounds + (tries or synthetic.uses_phantoms)) * study.trains_at(site)
+    first = tries + bool(synthetic.uses_phantoms or study.start_from)
+    return ((3 if tries else 1) * study.rounds + first) * study.trains_at(site)
 
 
 def generator_updates(study: StudyConfig, site: str) -> int:

@@ -46,6 +46,7 @@ def propose(
         proposal=proposal,
         study=studies[0],
         site_dir=shlex.quote(str(site.folder)),
+        reference_standard=site.config.reference_standard,
         policy=site.config.release,
         others=sorted({name for run in (plan.runs if plan else ()) for name in run.sites} - {site.name}),
         cohort=_cohort(data[0], studies[0]),
@@ -63,7 +64,7 @@ def propose(
 
 
 def _cohort_key(study: StudyConfig) -> Hashable:
-    return study.classes, study.split, study.network.finds_lesions
+    return study.classes, study.split, study.network.finds_lesions, study.start_from
 
 
 def _leaving(site: SiteStudy, studies: Sequence[StudyConfig]) -> dict[Handler, tuple[int, int]]:
@@ -85,6 +86,8 @@ def _released(site: SiteStudy, handler: Handler, studies: Sequence[StudyConfig])
 
 
 def _cohort(data: SiteData, study: StudyConfig) -> dict[str, Any]:
+    everyone = data.all_for_testing()
+    declared = [name for name in study.evaluation.subgroups if everyone.mapped_subgroup("test", name)]
     normal = int(any(map(data.normal_count, SPLITS)))
     return {
         "splits": {
@@ -97,7 +100,9 @@ def _cohort(data: SiteData, study: StudyConfig) -> dict[str, Any]:
         "classes": [*study.classes, *[NORMAL] * normal],
         "patient_ids": data.has_patient_ids,
         "label_source": data.label_source,
-        "subgroups": list(data.subgroups("test")),
+        "subgroups": list(dict.fromkeys([*declared, *everyone.subgroups("test")])),
+        "unmapped": [name for name in study.evaluation.subgroups if name not in declared],
+        "birads": study.is_benign_or_malignant and any(everyone.birads("test")),
     }
 
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from fedward.config.reader_versions import READER
 from fedward.errors import InputError
+from fedward.intake.checked_samples import patients_by_picture
 from fedward.intake.images.cache import Cache
 from fedward.intake.images.decoding import read_files
 from fedward.intake.images.pixels import Grey
 from fedward.intake.images.reader import network_input
 from fedward.intake.images.scan import reading_at
 from fedward.intake.listing import list_images
-from fedward.intake.site_data import patients_by_picture
 from fedward.synthetic.copies import UNKNOWN_PATIENT, CopyTest
 from fedward.synthetic.likeness import SIZE
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fedward.metrics.bins import calibration_error
 from fedward.metrics.predictions import Predictions
-from fedward.metrics.summaries import MAX_WORD, SiteMetrics, Subgroups
+from fedward.metrics.summaries import MAX_WORD, Metrics, SiteMetrics, Subgroups
 from fedward.normalise import normalise_word, strip_invisible
 
 NOT_GIVEN = "not given"
@@ -25,19 +25,40 @@ def site_metrics(
     patient_ids: bool,
     held_out: bool,
     label_source: str | None,
+    declared: Mapping[str, Sequence[str]] | None = None,
 ) -> SiteMetrics:
-    bins = predictions.bins(min_cell=min_cell)
+    """`declared` has each image's group under the study's names. A site's own column of such a name is not given again."""
+    bins, declared = predictions.bins(min_cell=min_cell), declared or {}
+    own = {
+        name: it
+        for name, it in subgroups.items()
+        if normalise_word(name) not in map(normalise_word, declared)
+    }
+    # In one pass, so that no two columns give a small group between them.
+    found = by_subgroup(predictions, {**declared, **own}, min_cell=min_cell)
     return SiteMetrics(
         **dict(predictions.rates()),
         accuracy_at_half=predictions.likeliest_is_right.mean(),
         calibration_error=calibration_error(bins),
         per_patient=predictions.per_patient().rates(),
-        subgroups=by_subgroup(predictions, subgroups, min_cell=min_cell),
+        per_exam=_per_exam(predictions),
+        subgroups={name: it for name, it in found.items() if name not in declared},
+        declared_subgroups={name: found[name] for name in declared},
         bins=bins,
         patient_ids=patient_ids,
         held_out=held_out,
         label_source=label_source and label_source[:MAX_WORD],
     )
+
+
+def _per_exam(predictions: Predictions) -> Metrics | None:
+    """Only if enough patients make it differ from the figures for each image and for each patient, or none does."""
+    if not (predictions.views and all(exam for exam, _ in predictions.views)):
+        return None
+    exams = predictions.per_exam()
+    images, visits = (np.unique(it.groups, return_counts=True)[1] for it in (predictions, exams))
+    differing = ((images > visits).sum(), (visits > 1).sum())
+    return None if any(0 < count < predictions.min_patients for count in differing) else exams.rates()
 
 
 def by_subgroup(

@@ -58,6 +58,10 @@ def patient_marks(patients: Sequence[str]) -> list[str]:
     return [_digest(name) for name in sorted(f"patient {normalise_word(patient)}" for patient in patients)]
 
 
+def exam_mark(exam: str) -> str:
+    return exam and _digest(f"exam {normalise_word(exam)}")
+
+
 class Placement(NamedTuple):
     """Positions among the recorded groups. They differ only where groups were joined after they had been assigned."""
 
@@ -158,6 +162,8 @@ def assign_by_lot(key: str, split: SplitConfig) -> Split:
 
 def _split_of(slot: int, split: SplitConfig) -> Split:
     by_slot: tuple[Split, ...] = ("test", "test", "validation", "train", "train", "train")
+    if split.test_after:  # dates choose the test set, and the slots divide the earlier patients 2:1
+        by_slot = ("train", "validation", "validation", "train", "train", "train")
     return by_slot[(slot - 2 * split.fold) % 6]
 
 

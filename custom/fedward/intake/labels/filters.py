@@ -1,4 +1,4 @@
-"""`where` and `subgroups` in site.yaml. Each name is a column of the table, or else a DICOM keyword."""
+"""`where`, `subgroups` and `subgroup_columns` in site.yaml. Each name is a column of the table, or else a DICOM keyword."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -11,9 +11,13 @@ from fedward.intake.labels.table import Table
 from fedward.normalise import normalise_name, normalise_word, quote_some
 
 
+def _names(config: SiteConfig) -> list[str]:
+    return [*config.subgroups, *config.subgroup_columns.values(), *config.where]
+
+
 def dicom_keywords(config: SiteConfig) -> dict[str, str]:
     """The names that could be DICOM fields, each with its keyword."""
-    if not (names := [*config.subgroups, *config.where]):
+    if not (names := _names(config)):
         return {}
     from pydicom.datadict import DicomDictionary
 
@@ -29,7 +33,11 @@ def filters_by_modality(config: SiteConfig) -> bool:
 class FieldReader:
     def __init__(self, table: Table | None, headers: Mapping[str, Header], config: SiteConfig) -> None:
         self._config, self._headers = config, headers
-        names = [*config.subgroups, *config.where]
+        names = _names(config)
+        self._groups = {
+            normalise_word(name): {normalise_word(word): group for word, group in words.items()}
+            for name, words in config.subgroup_map.items()
+        }
         self._columns = {name: table.named(name) for name in names if table and table.has(name)}
         self._keywords = {
             name: it for name, it in dicom_keywords(config).items() if name not in self._columns
@@ -47,12 +55,23 @@ class FieldReader:
             self._require_some(name, cells or (self._field(name, path) for path in headers))
 
     def subgroups(self, path: str, rows: list[Row]) -> dict[str, str]:
-        def value(name: str) -> str:
-            if name in self._keywords:
-                return self._field(name, path)
-            return next(filter(None, (row.cell(self._columns[name]) for row in rows)), "")
+        return {name: self._value(name, path, rows) for name in self._config.subgroups}
 
-        return {name: value(name) for name in self._config.subgroups}
+    def mapped_subgroups(self, path: str, rows: list[Row]) -> dict[str, str]:
+        """By the folded names that a study may declare. A column under `subgroups` stands for its own name."""
+        found = {}
+        for name, column in [
+            *zip(self._config.subgroups, self._config.subgroups, strict=True),
+            *self._config.subgroup_columns.items(),
+        ]:
+            key, value = normalise_word(name), self._value(column, path, rows)
+            found[key] = self._groups.get(key, {}).get(normalise_word(value), value)
+        return found
+
+    def _value(self, name: str, path: str, rows: list[Row]) -> str:
+        if name in self._keywords:
+            return self._field(name, path)
+        return next(filter(None, (row.cell(self._columns[name]) for row in rows)), "")
 
     def against_image(self, path: str) -> str:
         """Why the filter leaves this image out, or ''."""

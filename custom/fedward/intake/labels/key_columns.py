@@ -11,7 +11,7 @@ from fedward.intake.labels.table import CASE, DATE, EXAM, IMAGE, PATIENT, SIDE, 
 from fedward.normalise import has_value, quote_some
 from fedward.sides import LEFT, RIGHT, side_in, side_of
 
-_EXAM_DATE = re.compile(".*(exam|study|scan|imaging|ultrasound|untersuchung|estudio|badani).*")
+EXAM_DATE = re.compile(".*(exam|study|scan|imaging|ultrasound|untersuchung|estudio|badani).*")
 _SAMPLE = 20  # cells that show what a column holds
 
 
@@ -119,7 +119,7 @@ def date_column(table: Table) -> int | None:
     if name := table.config.date_column:
         return named_column(table, name)
     found = [at for at in table.with_name(DATE) if any(map(looks_like_date, _sample(table, at)))]
-    found = [at for at in found if _EXAM_DATE.fullmatch(table.keys[at])] or found
+    found = [at for at in found if EXAM_DATE.fullmatch(table.keys[at])] or found
     if len(found) > 1:
         names = quote_some([table.names[at] for at in found])
         raise ask(

@@ -19,6 +19,9 @@ class LabelledImage:
     side: str = ""
     masks: list[Outline] = field(default_factory=list)
     subgroups: dict[str, str] = field(default_factory=dict)
+    mapped: dict[str, str] = field(default_factory=dict)  # its values under the names that studies declare
+    day: str = ""  # of its exam, as YYYY-MM-DD
+    birads: str = ""
     has_row: bool = False
     set_aside: tuple[str, str] | None = None  # a reason and its detail
 

@@ -9,6 +9,7 @@ from fedward.errors import InputError
 from fedward.intake.bystanders import bystanders
 from fedward.intake.images.decoding import Decoded
 from fedward.intake.images.outlines import Outline
+from fedward.intake.labels.dates import date_in_name
 from fedward.intake.labels.file_names import FileIndex
 from fedward.intake.labels.filters import FieldReader, filters_by_modality
 from fedward.intake.labels.image_keys import ImageKeys, ids_by_pattern
@@ -53,6 +54,7 @@ def label_export(
         item, exams = labelling.items[path], images.stated("exam", path)
         item.exam = exams[0] if exams and exams[0] != headers[path].series else ""
         item.side, item.subgroups = images.side(path, letters=False), fields.subgroups(path, [])
+        item.mapped, item.day = fields.mapped_subgroups(path, []), str(date_in_name(headers[path].date) or "")
         if why := fields.against_image(path):
             item.set_aside = item.set_aside or (FILTERED, why)
     blank = label_by_table(labelling, table, fields, export, has_class_folders=by_folder) if table else []

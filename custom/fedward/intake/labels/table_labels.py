@@ -9,6 +9,7 @@ from fedward.config.site_settings import SiteConfig
 from fedward.errors import InputError
 from fedward.intake.images.outlines import Outline
 from fedward.intake.labels.columns import Columns, choose_columns
+from fedward.intake.labels.exam_facts import ExamFacts
 from fedward.intake.labels.file_names import FileIndex
 from fedward.intake.labels.file_rows import join_by_file
 from fedward.intake.labels.filters import FieldReader, filters_by_modality
@@ -45,6 +46,7 @@ def label_by_table(
         else join_by_file(table, columns.image)
     )
     blank, has_ids = [], columns.patient is not None and bool(table.ids(columns.patient))
+    facts = ExamFacts(table)
     for path, item in labelling.items.items():
         rows = [row for row in joined.rows.get(path, ()) if not fields.against_row(row)]
         if path in joined.rows and not rows:
@@ -57,13 +59,15 @@ def label_by_table(
             _relabel(labelling, item, found if are_lesions else without_incidental(found, config), config)
         if rows:
             _apply_keys(item, rows, columns, joined, table)
-            item.subgroups = fields.subgroups(path, rows)
+            item.subgroups, item.mapped = fields.subgroups(path, rows), fields.mapped_subgroups(path, rows)
+            facts.apply(item, rows)
             blank += [path] * (has_ids and not any(row.cell(columns.patient) for row in rows))
     if columns.masks and labelling.by_file:
         _masks_by_table(labelling, joined, columns, FileIndex([*export.images, *export.outlines]))
     if not labelling.by_file:
         _require_one_modality(labelling, config)
     _describe(labelling, table, columns, joined, fields)
+    labelling.choices |= facts.choices
     return blank
 
 
