@@ -168,7 +168,7 @@ def calibrate(
             f"  {name}: sensitivity {it.sensitivity:.0%}, specificity {it.specificity:.0%}, Brier score {it.brier:.3f}"
         )
     typer.echo("The second line was fitted to those same patients, so expect less on new ones.")
-    if caution:
+    for caution in cautions:
         warn(caution)
     typer.echo(
         f"The threshold is now {own.decision.threshold:.3f}. To use it, predict with --site {site_dir}"

@@ -203,7 +203,7 @@ def harmonise(
     translation, page = fit_own_translator(site_dir, model_dir)
     if translation.reason:
         typer.echo(f"This site keeps its own images: {translation.reason.explanation}.")
-    if page.exists():
+    if page and page.exists():
         typer.echo(f"Before and after: {page}")
     typer.echo(f"To predict, add --site {site_dir}")
 

@@ -144,6 +144,7 @@ class Status(Answer):
 class Complexity(Answer):
     kind: Literal["complexity"] = "complexity"
     score: NonNegativeFloat | None  # None at a site that cannot be the target
+    detail: NonNegativeFloat | None = None  # how much fine detail its images have, in grey levels
 
 
 class Screening(Settings):

@@ -160,10 +160,11 @@ def _completed(model: FinishedModel, test: Answers[Evaluation]) -> dict[str, Any
             "images_by_round": [record.step.images for record in history],
             "sites": {site: share.model_dump(mode="json") for site, share in pool.sites.items()},
         },
-        "harmonisation": card.harmonisation
+        "harmonisation": (target := card.harmonisation.target_site if card.harmonisation else pool.target)
         and {
             "method": study.harmonisation.method,
-            "target_site": card.harmonisation.target_site,
+            "target_site": target,
+            "kept": card.harmonisation is not None,
             "complexity": pool.complexity,
             "sites": {
                 site: {"translated": not one.reason, **one.model_dump(mode="json")}
@@ -223,7 +224,7 @@ def _notes(study: StudyConfig, pool: Pool, translations: Mapping[str, Translatio
     return notes + [
         f"{site} keeps its own images: {one.reason.explanation}."
         for site, one in translations.items()
-        if one.reason and one.reason != Reason.TARGET
+        if one.reason and one.reason not in (Reason.TARGET, Reason.NO_GAIN)
     ]
 
 

@@ -38,6 +38,7 @@ from fedward.server.results import (
 from fedward.server.round import run_round
 from fedward.server.site_classifiers import SiteClassifiers
 from fedward.server.state import RunState
+from fedward.server.translation_trial import train_and_choose
 from fedward.storage import model_folder, run_folder
 from fedward.storage.array_cache import ArrayCache
 from fedward.storage.model_folder import HarmonisationTarget, ModelCard
@@ -92,7 +93,14 @@ def train_model(
     features = ArrayCache(cache / f"{digest(frozen)[:24]}-{study.network.image_size}")
     inputs = [weights_digest, digest(pool.arrays), *([digest(phantoms.arrays)] if phantoms else [])]
     pools = pool_features(study, pool, phantoms, network, features)
-    state, notes = run_rounds(sites, network, pools, folder, report, inputs=" ".join(inputs))
+
+    def from_first(
+        sites: SiteClassifiers, into: Path, report: ProgressCallback
+    ) -> tuple[RunState, list[str]]:
+        network.load(first)
+        return run_rounds(sites, network, pools, into, report, inputs=" ".join(inputs))
+
+    sites, state, notes, translations = train_and_choose(sites, translations, from_first, folder, report)
     report(Progress(stage="Fixing calibration and threshold"))
     reference = reference_point(network, state.best_weights)
     decision, feature_stats, calibration_notes = calibrate(sites, state.best_weights, reference)
@@ -102,7 +110,7 @@ def train_model(
         round=state.best_round,
         weights_digest=digest(frozen | state.best_weights),
         decision=decision,
-        harmonisation=target,
+        harmonisation=target if sites.translator_id else None,
         cohorts={site: participants.members[site].cohort for site in participants.trainers},
         familiar=feature_stats,
         reference=reference,

@@ -72,7 +72,7 @@ HANDLERS: dict[type[Request], Handler] = {
     messages.ScoreComplexity: Handler(
         lambda site, request: site.synthetic.score_complexity(request),
         messages.Complexity,
-        "One complexity score",
+        "One complexity score, and one figure for how sharp the images are",
         needed=needs.complexity_scores,
         splits=("train",),
     ),

@@ -22,16 +22,20 @@ def once_if_training(study: StudyConfig, site: str) -> int:
     return int(study.trains_at(site))
 
 
+def _trainings(study: StudyConfig, site: str) -> int:
+    return study.trains_at(site) * (1 + study.harmonisation.trains_twice)
+
+
 def updates(study: StudyConfig, site: str) -> int:
-    return study.rounds * study.trains_at(site)
+    return study.rounds * _trainings(study, site)
 
 
 def validations(study: StudyConfig, site: str) -> int:
     """The server may validate its first weights, and two synthetic steps before each round."""
     synthetic = study.synthetic
     tries = synthetic.source not in ("none", "phantom") and synthetic.amount == "validated"
-    first = tries + bool(synthetic.uses_phantoms or study.start_from)
-    return ((3 if tries else 1) * study.rounds + first) * study.trains_at(site)
+    first = bool(synthetic.uses_phantoms or study.start_from) * study.trains_at(site)
+    return ((3 if tries else 1) * study.rounds + tries) * _trainings(study, site) + first
 
 
 def generator_updates(study: StudyConfig, site: str) -> int:
