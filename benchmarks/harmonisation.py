@@ -1,5 +1,9 @@
-"""CCVA-FL's grid, cut to suit 2 cores: python benchmarks/harmonisation.py DATA OUT. It resumes."""
+"""CCVA-FL beside FedAvg, centralised training and centring, cut to suit 2 cores. It resumes.
 
+python benchmarks/harmonisation.py DATA OUT [SETTING...] [--folds N]
+"""
+
+import argparse
 import csv
 import json
 import shutil
@@ -8,14 +12,33 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from centring import centred_fedavg
 from tabulate import tabulate
 
+from fedward.config.presets import load_study
+from fedward.intake.cohort.splits import SPLITS
+from fedward.intake.site_data import open_study_data
 from fedward.report.comparison_report import format_estimate
+from fedward.runtime import keep_freed_memory
 from fedward.storage.files import write_csv
 
 IMAGES = 800
 ARMS = ("centralised", "fedavg", "histogram", "harmonised")
-CUTS = ["--folds", "1", "--set", "network.image_size=112", "--set", "synthetic.generator.max_steps=400"]
+SMALL_GENERATORS = ("synthetic.generator.max_steps=300", "synthetic.screen.backbone=resnet18.a1_in1k")
+FROZEN = ("network.image_size=112", "label_fraction=0.05")
+# The rate is the one at which FedAvg validated best. On a CPU, this network is slower in bfloat16.
+FINE_TUNED = (
+    "network={backbone: mobilenetv3_small_100.lamb_in1k, image_size: 64, head: pooled, train_blocks: all}",
+    "network.mixed_precision=false",
+    "training={epochs: 1, learning_rate: 0.003, head_rate_factor: 1, choose_from_last: 0.25}",
+    "rounds=12",
+)
+# How many sites are simulated from Kermany, where 0 stands for Kermany and NIH as they are; and the recipe.
+SETTINGS = {
+    "simulated-fine-tuned": (4, FINE_TUNED),
+    "real-fine-tuned": (0, FINE_TUNED),
+    "simulated-frozen": (8, FROZEN),
+}
 
 
 def fedward(*words):
@@ -40,60 +63,56 @@ def subsample(export, out, count):
     return out
 
 
-def main(xray, out):
-    settings = {
-        "Kermany and NIH": [subsample(xray / n, out / "real" / n, IMAGES // 2) for n in ("kermany", "nih")]
-    }
-    for count in (2, 4, 8):
-        if not any((out / f"divided-{count}").glob("simulated-*")):
-            options = ["--classes", "normal,pneumonia", "--sites", count, "--images", IMAGES]
-            fedward("divide", xray / "kermany", *options, "--out", out / f"divided-{count}")
-        settings[f"{count} simulated"] = sorted((out / f"divided-{count}").glob("simulated-*"))
-    rows, by_site = [], []
-    for name, exports in settings.items():
-        folder = out / name.lower().replace(" ", "-")
-        sites = [word for export in exports for word in ("--site", f"{export.name}={export}")]
-        grid = ["--arms", ",".join(ARMS), "--label-fractions", "0.05,0.2,0.8"]
-        fedward("compare", "pneumonia-ccva", *sites, *grid, *CUTS, "--out", folder)
-        results = json.loads((folder / "results.json").read_text())
-        for labels in (0.05, 0.2, 0.8):
-            arms = [row for row in results["arms"] if row["labels"] == labels]
-            (gain,) = (
-                row["auc"]
-                for row in results["differences"]
-                if (row["arm"], row["reference"], row["labels"]) == ("harmonised", "fedavg", labels)
-            )
-            aucs = (" ".join(f"{s['auc']['value']:.2f}" for s in row["sites"].values()) for row in arms)
-            by_site.append([name, f"{labels:.0%}", *aucs])
-            run = folder / "runs" / f"fold0-seed0-labels{labels}" / "harmonised"
-            translated = [
-                s["translated"]
-                for s in json.loads((run / "results.json").read_text())["harmonisation"]["sites"].values()
-            ]
-            told = json.loads((run / "looks.json").read_text())
-            rows.append(
-                [
-                    name,
-                    f"{labels:.0%}",
-                    *(f"{row['auc']['value']:.3f} / {row['accuracy']['value']:.0%}" for row in arms),
-                    format_estimate(gain, signed=True),
-                    f"{sum(translated)} of {len(translated) - 1}",
-                    " to ".join(f"{told[when]['site_accuracy']:.0%}" for when in ("before", "after")),
-                ]
-            )
-    heads = [
-        "Sites",
-        "Labels",
-        "Centralised",
-        "FedAvg",
-        "Histogram",
-        "CCVA-FL",
-        "CCVA-FL − FedAvg",
-        "Translated",
-        "Site told",
-    ]
-    print(tabulate(rows, heads, "github"), tabulate(by_site, heads[:6], "github"), sep="\n\n")
+def exports_of(xray, out, count):
+    if not count:
+        return [subsample(xray / name, out / "real" / name, IMAGES // 2) for name in ("kermany", "nih")]
+    folder = out / f"divided-{count}"
+    if not any(folder.glob("simulated-*")):
+        options = ["--classes", "normal,pneumonia", "--sites", count, "--images", IMAGES]
+        fedward("divide", xray / "kermany", *options, "--out", folder)
+    return sorted(folder.glob("simulated-*"))
+
+
+def centred_auc(folder, names, changes, fold):
+    path = folder / f"centred-{fold}.json"
+    if not path.exists():
+        study = load_study("pneumonia-ccva", [*changes, f"split.fold={fold}"])
+        data = {name: open_study_data(folder / "sites" / name, study) for name in names}
+        size = study.network.image_size
+        sites = {name: {split: it.images(split, size=size) for split in SPLITS} for name, it in data.items()}
+        path.write_text(json.dumps(centred_fedavg(sites, study)))
+    return np.mean(list(json.loads(path.read_text()).values()))
+
+
+def measure(name, xray, out, folds):
+    count, recipe = SETTINGS[name]
+    exports, folder, changes = exports_of(xray, out, count), out / name, (*SMALL_GENERATORS, *recipe)
+    words = [word for export in exports for word in ("--site", f"{export.name}={export}")]
+    words += [word for change in changes for word in ("--set", change)]
+    fedward("compare", "pneumonia-ccva", *words, "--arms", ",".join(ARMS), "--folds", folds, "--out", folder)
+    results = json.loads((folder / "results.json").read_text())
+    gains = {row["arm"]: row["auc"] for row in results["differences"] if row["reference"] == "fedavg"}
+    row = {"Setting": name} | {it["arm"]: f"{it['auc']['value']:.3f}" for it in results["arms"]}
+    if recipe is FINE_TUNED:
+        names = [export.name for export in exports]
+        row["centred"] = (
+            f"{np.mean([centred_auc(folder, names, changes, fold) for fold in range(folds)]):.3f}"
+        )
+    for arm in ARMS[2:]:
+        runs = [json.loads(path.read_text()) for path in sorted(folder.glob(f"runs/*/{arm}/results.json"))]
+        translated = [any(it["translated"] for it in run["harmonisation"]["sites"].values()) for run in runs]
+        row[f"{arm} − fedavg"] = format_estimate(gains[arm], signed=True)
+        row[f"{arm} kept"] = f"{sum(translated)} of {len(runs)}"
+    return row | {"targets": ", ".join(run["harmonisation"]["target_site"] for run in runs)}
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve() / "xray", Path(sys.argv[2]).resolve())
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("settings", nargs="*", default=list(SETTINGS), help=", ".join(SETTINGS))
+    parser.add_argument("--folds", type=int, default=3)
+    given = parser.parse_args()
+    keep_freed_memory()
+    xray, out = given.data.resolve() / "xray", given.out.resolve()
+    print(tabulate([measure(name, xray, out, given.folds) for name in given.settings], "keys", "github"))

@@ -1,15 +1,19 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 from torch import nn
 
 from fedward.harmonisation import fitting
-from fedward.intake.site_data import SiteData
+from fedward.intake.site_data import SiteData, open_study_data
 from fedward.protocol.faults import Fault
 from fedward.protocol.messages import failure
 from fedward.protocol.progress import StudyStopped
+from fedward.server import translation_trial
+from fedward.server.state import Validation
 from fedward.site.site import Site
 from support.federations import Tapped, ask, run, run_until
 from support.studies import SITES, change_site, outcome_of, results_of, tiny_study
@@ -51,6 +55,65 @@ def test_the_lowest_complexity_is_the_target_and_only_its_images_travel(sites, t
             kill_at <= 3,
             kill_at <= 4,
         )
+
+
+def test_a_blurred_site_is_not_the_target_although_it_is_the_easiest_to_draw(sites, tmp_path, monkeypatch):
+    images = SiteData.images
+
+    def blurred_at_site_2(self, split, size):
+        found = images(self, split, size=size)
+        if self.fingerprint != blurred:
+            return found
+        return replace(found, images=gaussian_filter(found.images, (0, size / 100, size / 100)))
+
+    def easiest(site, request, reply):
+        lowest = (site, request.kind) == ("site-2", "score_complexity")
+        return reply.model_copy(update={"score": 0.0}) if lowest else reply
+
+    study = tiny_study(*CCVA, "harmonisation.method=histogram")
+    blurred = open_study_data(sites["site-2"], study).fingerprint
+    monkeypatch.setattr(SiteData, "images", blurred_at_site_2)
+    results = run(study, Tapped(sites, easiest), tmp_path / "out")
+    assert results["harmonisation"]["target_site"] != "site-2"
+    assert "site-2 was passed over as the target" in " ".join(results["notes"])
+
+
+@pytest.mark.parametrize(
+    ("auc", "loss", "kept"), [(0.82, 0.4, True), (0.805, 0.4, False), (0.9, 0.6, False), (None, 0.4, False)]
+)
+def test_translation_must_raise_the_auc_and_lower_the_loss_at_the_same_sites(auc, loss, kept):
+    plain = {"a": Validation(auc=0.8, loss=0.5), "away": Validation(auc=0.1, loss=9)}
+    assert translation_trial.verdict({"a": Validation(auc=auc, loss=loss)}, plain)[0] == kept
+
+
+@pytest.mark.slow
+def test_a_study_ends_with_the_plain_model_unless_the_translated_one_validates_better(cli, sites, tmp_path):
+    plain = ("synthetic.source=none", "rounds=1")
+    study = tiny_study(*plain, "harmonisation={method: histogram, target: site-1, max_auc_drop: 0.99}")
+
+    def favouring(translated):
+        def meddle(site, request, reply):
+            if request.kind != "validate":
+                return reply
+            better = bool(request.translator_id) == translated
+            return reply.model_copy(update={"auc": 0.9 if better else 0.8, "loss": 0.4 if better else 0.5})
+
+        return Tapped(sites, meddle)
+
+    kept = run(study, favouring(True), tmp_path / "kept")
+    assert kept["harmonisation"]["kept"] and kept["harmonisation"]["sites"]["site-2"]["translated"]
+    dropped = run(study, favouring(False), tmp_path / "dropped")
+    assert [one["reason"] for one in dropped["harmonisation"]["sites"].values()] == [
+        "target",
+        *["no_gain"] * 2,
+    ]
+    assert "0.800 with it and 0.900 without it" in " ".join(dropped["notes"])
+    alone = run(tiny_study(*plain), Tapped(sites), tmp_path / "plain")
+    assert kept["weights_digest"] != dropped["weights_digest"] == alone["weights_digest"]
+    assert dropped["test"] == alone["test"]
+    assert (
+        "keeps its own images" in cli("site", "harmonise", sites["site-2"], tmp_path / "dropped" / "model")[1]
+    )
 
 
 class Scramble(nn.Module):

@@ -11,12 +11,12 @@ from fedward.harmonisation.fitting import TranslatorFitting
 from fedward.harmonisation.translators import translator_path
 from fedward.images import ImageSet
 from fedward.intake.site_data import open_study_data
-from fedward.protocol.faults import SiteFault
+from fedward.protocol.faults import Reason, SiteFault
 from fedward.protocol.messages import Translation
 from fedward.storage import model_folder
 
 
-def fit_own_translator(site_dir: Path, model_dir: Path) -> tuple[Translation, Path]:
+def fit_own_translator(site_dir: Path, model_dir: Path) -> tuple[Translation, Path | None]:
     """What became of it, and where its page would be. Nothing leaves the site."""
     folder = model_folder.require_model(model_dir)
     try:
@@ -25,6 +25,8 @@ def fit_own_translator(site_dir: Path, model_dir: Path) -> tuple[Translation, Pa
         raise InputError(f"This site {error.fault.explanation}") from None
     card = model_folder.read_card(folder)
     if card.harmonisation is None:
+        if card.study.harmonised:
+            return Translation(reason=Reason.NO_GAIN), None
         raise InputError(f"The model in {folder} is not harmonised, and needs no translator.")
     study, model = card.study, Classifier(card.study.network, len(card.study.classes)).to(device)
     data = open_study_data(site_dir, study)

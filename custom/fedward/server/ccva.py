@@ -1,5 +1,6 @@
 """CCVA-FL's stages: choose the target site, take its screened images as the pool, and have the others translate."""
 
+from fedward.harmonisation.sharpness import blurred_sites
 from fedward.protocol.messages import Complexity, Harmonise, Harmonised, ScoreComplexity, Translation
 from fedward.protocol.progress import Progress, ProgressCallback, StudyStopped
 from fedward.server.checkpoints import Checkpoints
@@ -10,6 +11,14 @@ from fedward.storage.packing import Stored
 
 class ComplexityScores(Stored):
     scores: dict[str, float | None]
+    blurred: tuple[str, ...] = ()
+
+    def ranked(self) -> list[str]:
+        """The sites that can be the target, best first. A blurred one is the last resort."""
+        ranks = [
+            (site in self.blurred, score, site) for site, score in self.scores.items() if score is not None
+        ]
+        return [site for *_, site in sorted(ranks)]
 
 
 class Translations(Stored):
@@ -19,27 +28,31 @@ class Translations(Stored):
 def target_pool(
     participants: Participants, checkpoints: Checkpoints, report: ProgressCallback, *, features: str
 ) -> Pool:
-    """From the named site, or else from the one with the lowest complexity score that can release every class."""
+    """From the named site, or else from the best-ranked one that can release every class."""
     study = participants.study
-    scores: dict[str, float | None] = {}
+    rated = ComplexityScores(scores={})
     if study.harmonisation.target:
         candidates = [study.harmonisation.target]
     else:
         report(Progress(stage="Training a generator at each site"))
-        scores = checkpoints.once(
+        rated = checkpoints.once(
             "ratings",
             ComplexityScores,
             lambda: _score_complexity(participants, features),
             key=participants.enrolment.key,
-        ).scores
-        candidates = [
-            site for _, site in sorted((score, site) for site, score in scores.items() if score is not None)
-        ]
+        )
+        candidates = rated.ranked()
     tried = Pool()
     for site in candidates:
         report(Progress(stage=f"Making the synthetic pool at {site}"))
         pool = gather(participants, [site], report, features=features, generator={})
-        tried = Pool(arrays=pool.arrays, sites=tried.sites | pool.sites, target=site, complexity=scores)
+        tried = Pool(
+            arrays=pool.arrays,
+            sites=tried.sites | pool.sites,
+            target=site,
+            complexity=rated.scores,
+            blurred=rated.blurred,
+        )
         if pool.size:
             return tried
     reasons = why_withheld(tried, study) or [
@@ -58,7 +71,9 @@ def _score_complexity(participants: Participants, features: str) -> ComplexitySc
         ScoreComplexity(study=participants.study, features=features), Complexity, deadline=deadline
     )
     answers.require_all("Choosing the target site")
-    return ComplexityScores(scores={site: answer.score for site, answer in answers.given.items()})
+    details = {site: answer.detail for site, answer in answers.given.items() if answer.detail is not None}
+    scores = {site: answer.score for site, answer in answers.given.items()}
+    return ComplexityScores(scores=scores, blurred=tuple(blurred_sites(details)))
 
 
 def harmonise(

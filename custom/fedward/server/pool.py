@@ -28,6 +28,7 @@ class Pool(Stored):
     sites: dict[str, Contribution] = {}  # noqa: RUF012 (pydantic copies it)
     target: str | None = None
     complexity: dict[str, float | None] = {}  # noqa: RUF012
+    blurred: tuple[str, ...] = ()  # the sites that came last as targets, whatever their complexity
     held_out: bool = False  # a folder's generator is known to have seen no test patient
 
     @property
@@ -116,7 +117,11 @@ def _well_formed(samples: Samples, study: StudyConfig, per_class: int) -> bool:
 
 
 def why_withheld(pool: Pool, study: StudyConfig) -> list[str]:
-    lines = []
+    lines = [
+        f"{site} was passed over as the target, because its images are blurred or of low contrast."
+        for site in pool.blurred
+        if site not in pool.sites
+    ]
     for site, share in pool.sites.items():
         for reason in dict.fromkeys(share.withheld.values()):
             names = " or ".join(

@@ -4,6 +4,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from fedward.classifier.features import feature_extractor
+from fedward.harmonisation import sharpness
 from fedward.intake.site_data import SiteData
 from fedward.protocol.faults import Fault, Reason, SiteFault
 from fedward.protocol.messages import (
@@ -14,6 +15,7 @@ from fedward.protocol.messages import (
     ScoreComplexity,
     TrainGenerator,
 )
+from fedward.sampling import subsample
 from fedward.site import consent, gate, outbox
 from fedward.site.handlers import HANDLERS
 from fedward.synthetic.screening import FeatureExtractor
@@ -42,7 +44,9 @@ class SyntheticHandlers:
         score = self._synthesis().complexity(
             self._feature_extractor(request.features), features=request.features
         )
-        return Complexity(cohort=site.cohort, score=score)
+        images = self._data.images("train", size=sharpness.IMAGE_SIZE).images
+        detail = sharpness.fine_detail(images[subsample(sharpness.MEASURED_IMAGES, of=len(images))])
+        return Complexity(cohort=site.cohort, score=score, detail=None if score is None else detail)
 
     def generate(self, request: Generate) -> Samples:
         site = self.site
