@@ -13,13 +13,14 @@ from fedward.config.site_settings import SITE_FILE, SiteConfig, load_site_config
 from fedward.config.study import StudyConfig
 from fedward.errors import InputError
 from fedward.intake.cohort.splits import SPLITS
-from fedward.intake.site_data import SiteData, check_stamp, open_study_data
+from fedward.intake.site_data import SiteData, check_stamp
 from fedward.intake.withdrawal import remove_derived_images
 from fedward.protocol.faults import Fault, SiteFault
 from fedward.protocol.messages import Check, Request, Status, Train, read_request
 from fedward.site import budget, consent, gate, ledger, request_page, training_record
 from fedward.site.error_log import log_error
 from fedward.site.handlers import HANDLERS, Handler
+from fedward.site.lineage import open_in_lineage
 from fedward.site.site_study import SiteStudy
 
 
@@ -65,7 +66,7 @@ class Site:
             return self._fail(request, self._explain_locally(error))
 
     def open_data(self, study: StudyConfig) -> SiteData:
-        return open_study_data(self.folder, study)
+        return open_in_lineage(self.folder, study, self.name)
 
     def _fail(self, request: Request, *faults: Fault) -> bytes:
         return ledger.record_failure(
