@@ -13,7 +13,7 @@ from fedward.site.suppression import site_metrics
 AGES = (50.0,)
 
 
-def site(seed, count):
+def site(seed, count, unknown=0):
     random = np.random.default_rng(seed)
     labels, ages = random.integers(0, 2, count), random.integers(30, 70, count)
     scores = expit(2 * labels - 1 + random.normal(0, 1, count))
@@ -24,7 +24,7 @@ def site(seed, count):
         patient_ids=True,
         held_out=True,
         label_source=None,
-        declared={"age": [group_of(str(age), AGES) for age in ages]},
+        declared={"age": [OTHER] * unknown + [group_of(str(age), AGES) for age in ages[unknown:]]},
     )
     return metrics, labels[ages < 50], scores[ages < 50]
 
@@ -41,6 +41,12 @@ def test_a_pooled_subgroup_is_that_of_the_pooled_predictions_at_the_sites_that_c
         method="wilson"
     )
     assert found["specificity_interval"] == pytest.approx(tuple(wilson))
+
+
+def test_one_missing_age_is_hidden_among_others_and_withholds_no_group():
+    found = site(0, 120, unknown=1)[0].declared_subgroups["age"]
+    assert (set(found.cells), found.withheld) == ({"under 50", "50 and over"}, 1)
+    assert sum(cell.patients for cell in found.cells.values()) == 110
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_the_aucs_their_difference_and_the_biopsies_agree_with_scikit_learn_and_
 
 def test_one_unrated_patient_cannot_be_found_by_subtraction_and_too_few_give_nothing():
     tested, categories = readings()
-    assert beside_radiologist(tested, ["", *categories[1:]]).images == 295
+    assert beside_radiologist(tested, ["", *categories[1:]]).images == 290
     assert beside_radiologist(tested, categories[:6] + [""] * 294) is None
 
 

@@ -159,3 +159,12 @@ def test_a_verdict_allows_for_the_luck_of_training_and_leaves_outside_sites_out_
     assert (judged(0.82, 0.821, 0.819), judged(0.86, 0.79, 0.81)) == ("better", "no clear difference")
     found = estimates.summarise({"a": runs(0.8), "far": runs(0.6)}, outside=["far"])
     assert (found["auc"]["value"], found["sites"]["far"]["auc"]["value"]) == (0.8, 0.6)
+
+
+def test_a_site_that_withholds_its_rates_cannot_hide_a_shortfall(cli, unbroken, tmp_path):
+    def change(sites):
+        bins = [{"logit": -20, "spread": 1, "negatives": 20 * it, "positives": 20 - 20 * it} for it in (0, 1)]
+        sites["site-1"] |= {"sensitivity": None, "sensitivity_interval": None, "bins": bins}
+
+    page = changed_report(cli, unbroken, tmp_path, change).read_text()
+    assert "site-1 falls clearly short of the 90% sensitivity that was asked for. It got about 0%" in page

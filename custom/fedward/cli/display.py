@@ -105,7 +105,7 @@ def print_results(folder: Path) -> None:
         )
     if results["drift"] and not drifts(results):
         lines.append(
-            "No figure has clearly fallen since the model's first test. The report has the intervals."
+            "No figure that could be compared has clearly fallen since the model's first test. The report has the intervals."
         )
     if phantoms := synthetic.get("phantoms"):
         lines.append(

@@ -89,6 +89,20 @@ class Predictions:
     def patients(self, which: NDArray[np.bool_] | slice = slice(None)) -> int:
         return len(np.unique(self.groups[which]))
 
+    def widened(self, rest: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Images to leave out of a figure. The whole less that figure gives theirs, so they must not be few.
+
+        Patients drawn in secret join them until each class has enough.
+        """
+        random, wider = np.random.default_rng(self.seed), rest.copy()
+        for label in np.unique(self.labels) if rest.any() else ():
+            own = self.labels == label
+            for patient in random.permutation(np.unique(self.groups[own])):
+                if self.patients(own & wider) >= self.min_patients:
+                    break
+                wider |= own & (self.groups == patient)
+        return wider
+
     @cached_property
     def _smallest_class(self) -> int:
         return min(self.patients(self.labels == label) for label in np.unique(self.labels))

@@ -18,7 +18,7 @@ BIOPSY_FROM = CATEGORIES["4a"]
 def beside_radiologist(tested: Predictions, categories: Sequence[str]) -> BesideRadiologist | None:
     """None unless enough patients of both classes have a category."""
     ranks = np.array([CATEGORIES.get(category, 0) for category in categories])
-    rated = _hiding_the_unrated(tested, ranks > 0)
+    rated = ~tested.widened(ranks == 0)
     own, ranks = tested.select(rated), ranks[rated]
     if min(own.patients(own.labels == label) for label in (0, 1)) < max(own.min_patients, 2):
         return None
@@ -33,18 +33,6 @@ def beside_radiologist(tested: Predictions, categories: Sequence[str]) -> Beside
         difference_interval=difference[1:],
         biopsies=_biopsies(own, ranks >= BIOPSY_FROM),
     )
-
-
-def _hiding_the_unrated(tested: Predictions, rated: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The whole test less these images gives the rest, so patients drawn in secret join a rest that is too small."""
-    random, rated = np.random.default_rng(tested.seed), rated.copy()
-    for label in (0, 1):
-        own = tested.labels == label
-        for patient in random.permutation(np.unique(tested.groups[own])):
-            if not 0 < tested.patients(own & ~rated) < tested.min_patients:
-                break
-            rated &= ~(own & (tested.groups == patient))
-    return rated
 
 
 def _biopsies(own: Predictions, biopsied: NDArray[np.bool_]) -> Biopsies | None:

@@ -11,6 +11,7 @@ from fedward.config.study import Split
 RESAMPLES = 1000
 MAX_BINS = 200
 MAX_WORD = 80
+OTHER_REASONS = "other reasons"  # for exclusion, each too rare to name
 Word = Annotated[str, Field(max_length=MAX_WORD)]
 # How the images of one exam and side become one score. A case then gets the highest of those.
 Pooling = Literal["highest", "mean"]

@@ -4,6 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from scipy.special import expit
+
+from fedward.metrics.bins import points
+from fedward.metrics.intervals import Estimate, share_estimate
+from fedward.metrics.summaries import Bin
+
 
 def tested_on(sites: Mapping[str, Any]) -> str:
     """The size of the test behind the mean AUC."""
@@ -28,13 +34,31 @@ def positives(sites: Mapping[str, Any]) -> int | None:
 
 def shortfalls(results: Mapping[str, Any]) -> list[str]:
     """A sentence for each site whose whole interval lies below the sensitivity that the study asked for."""
-    wanted = results["study"]["evaluation"]["sensitivity"] or 0
+    wanted, binned = results["study"]["evaluation"]["sensitivity"] or 0, rates_from_bins(results)
+    found = {name: ("about ", rates[0]) for name, rates in binned.items()} | {
+        name: ("", Estimate(site["sensitivity"], *site["sensitivity_interval"]))
+        for name, site in results["test"]["sites"].items()
+        if site.get("sensitivity_interval")
+    }
     return [
         f"{name} falls clearly short of the {wanted:.0%} sensitivity that was asked for. It got "
-        f"{site['sensitivity']:.0%} (95% interval {interval[0]:.0%} to {interval[1]:.0%})."
-        for name, site in results["test"]["sites"].items()
-        if (interval := site.get("sensitivity_interval")) and interval[1] < wanted
+        f"{about}{it.value:.0%} (95% interval {it.low:.0%} to {it.high:.0%})."
+        for name, (about, it) in found.items()
+        if it.high < wanted
     ]
+
+
+def rates_from_bins(results: Mapping[str, Any]) -> dict[str, tuple[Estimate, float]]:
+    """The rough sensitivity and specificity of each site that withheld the exact ones."""
+    found = {}
+    for name, site in results["test"]["sites"].items():
+        if site["sensitivity"] is None and site["bins"]:
+            scores, negatives, positives = points([Bin(**one) for one in site["bins"]])
+            called = expit(scores) >= results["decision"]["threshold"]
+            cases = positives.sum() * site["patients"] / site["images"]
+            sensitivity = share_estimate(positives[called].sum() / positives.sum(), cases)
+            found[name] = sensitivity, negatives[~called].sum() / negatives.sum()
+    return found
 
 
 def drifts(results: Mapping[str, Any]) -> list[str]:

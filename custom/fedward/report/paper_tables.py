@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fedward.metrics.bins import calibration_line
-from fedward.metrics.summaries import Bin
+from fedward.metrics.summaries import OTHER_REASONS, Bin
 from fedward.storage.pages import format_interval, format_number
 
 Results = Mapping[str, Any]
@@ -63,13 +63,19 @@ def _flow(sites: Results) -> list[list[str]]:
         return []
     flows = [site["flow"] for site in counted.values()]
     analysed = [sum(size["images"] for size in site["splits"].values()) for site in counted.values()]
-    # A site does not name a rare reason, so its absence is not a zero.
+    # A site does not name a rare reason, so beside other reasons its absence is not a zero.
     reasons = dict.fromkeys(reason for flow in flows for reason in flow["excluded"])
     normals = [flow.get("normal_scans") for flow in flows]
     steps: dict[str, Sequence[int | None]] = {
         "Files in the export": [flow["files"] for flow in flows],
         "Images among them": [flow["images"] for flow in flows],
-        **{f"Excluded: {reason}": [flow["excluded"].get(reason) for flow in flows] for reason in reasons},
+        **{
+            f"Excluded: {reason}": [
+                flow["excluded"].get(reason, None if OTHER_REASONS in flow["excluded"] else 0)
+                for flow in flows
+            ]
+            for reason in reasons
+        },
         **({"Normal scans, used for finding lesions": normals} if any(normals) else {}),
         "Usable, but not used by this study": [
             flow["images"] - sum(flow["excluded"].values()) - flow.get("normal_scans", 0) - used

@@ -8,9 +8,7 @@ from fedward.config.study import Split
 from fedward.intake.exclusions import read_exclusions
 from fedward.intake.reasons import OUTSIDE
 from fedward.intake.site_data import SiteData
-from fedward.metrics.summaries import ImageFlow, SplitSize
-
-OTHER = "other reasons"
+from fedward.metrics.summaries import OTHER_REASONS, ImageFlow, SplitSize
 
 
 def split_sizes(data: Mapping[Split, SiteData], *, min_cell: int, private: bool) -> dict[Split, SplitSize]:
@@ -39,5 +37,5 @@ def image_flow(
     excluded = Counter(found.excluded) - Counter({OUTSIDE: whole.unplaced_count if normals else 0})
     named = {reason: count for reason, count in excluded.items() if count >= min_cell}
     if rest := excluded.total() - sum(named.values()):
-        named[OTHER] = rest
+        named[OTHER_REASONS] = rest
     return ImageFlow(files=found.files, images=found.images, excluded=named, normal_scans=normals)

@@ -35,7 +35,12 @@ def site_metrics(
         if normalise_word(name) not in map(normalise_word, declared)
     }
     # In one pass, so that no two columns give a small group between them.
-    found = by_subgroup(predictions, {**declared, **own}, min_cell=min_cell)
+    strict = replace(predictions, min_patients=max(min_cell, predictions.min_patients))
+    columns = {name: _small_groups_as_one(strict, values) for name, values in declared.items()}
+    found = by_subgroup(predictions, {**columns, **own}, min_cell=min_cell)
+    for name, values in declared.items():
+        cells = {group: it for group, it in found[name].cells.items() if group != NOT_GIVEN}
+        found[name] = Subgroups(cells=cells, withheld=len(set(values)) - len(cells))
     return SiteMetrics(
         **dict(predictions.rates()),
         accuracy_at_half=predictions.likeliest_is_right.mean(),
@@ -49,6 +54,13 @@ def site_metrics(
         held_out=held_out,
         label_source=label_source and label_source[:MAX_WORD],
     )
+
+
+def _small_groups_as_one(predictions: Predictions, values: Sequence[str]) -> list[str]:
+    """They lose their names and take in a few other patients, or one missing age would withhold the whole column."""
+    groups = np.array(values)
+    small = [name for name in set(values) if not _is_safe(predictions, groups == name, [])]
+    return np.where(predictions.widened(np.isin(groups, small)), NOT_GIVEN, groups).tolist()
 
 
 def _per_exam(predictions: Predictions) -> Metrics | None:
