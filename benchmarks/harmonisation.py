@@ -16,6 +16,7 @@ from centring import centred_fedavg
 from tabulate import tabulate
 
 from fedward.config.presets import load_study
+from fedward.experiments.sites import prepare_sites
 from fedward.intake.cohort.splits import SPLITS
 from fedward.intake.site_data import open_study_data
 from fedward.report.comparison_report import format_estimate
@@ -26,18 +27,18 @@ IMAGES = 800
 ARMS = ("centralised", "fedavg", "histogram", "harmonised")
 SMALL_GENERATORS = ("synthetic.generator.max_steps=300", "synthetic.screen.backbone=resnet18.a1_in1k")
 FROZEN = ("network.image_size=112", "label_fraction=0.05")
-# The rate is the one at which FedAvg validated best. On a CPU, this network is slower in bfloat16.
+# FedAvg validates alike at this rate and at three times it, and worse at a third. On a CPU, this network is slower in bfloat16.
 FINE_TUNED = (
     "network={backbone: mobilenetv3_small_100.lamb_in1k, image_size: 64, head: pooled, train_blocks: all}",
     "network.mixed_precision=false",
-    "training={epochs: 1, learning_rate: 0.003, head_rate_factor: 1, choose_from_last: 0.25}",
+    "training={epochs: 1, learning_rate: 0.001, head_rate_factor: 1, choose_from_last: 0.25}",
     "rounds=12",
 )
 # How many sites are simulated from Kermany, where 0 stands for Kermany and NIH as they are; and the recipe.
 SETTINGS = {
     "simulated-fine-tuned": (4, FINE_TUNED),
     "real-fine-tuned": (0, FINE_TUNED),
-    "simulated-frozen": (8, FROZEN),
+    "simulated-frozen": (4, FROZEN),
 }
 
 
@@ -63,47 +64,62 @@ def subsample(export, out, count):
     return out
 
 
-def exports_of(xray, out, count):
-    if not count:
-        return [subsample(xray / name, out / "real" / name, IMAGES // 2) for name in ("kermany", "nih")]
+def sites_of(xray, out, count):
+    """Checked site folders. The settings share them, and so their generators, translators and features."""
     folder = out / f"divided-{count}"
-    if not any(folder.glob("simulated-*")):
+    if not count:
+        exports = [subsample(xray / name, out / "real" / name, IMAGES // 2) for name in ("kermany", "nih")]
+    elif not (exports := sorted(folder.glob("simulated-*"))):
         options = ["--classes", "normal,pneumonia", "--sites", count, "--images", IMAGES]
         fedward("divide", xray / "kermany", *options, "--out", folder)
-    return sorted(folder.glob("simulated-*"))
+        exports = sorted(folder.glob("simulated-*"))
+    given, study = {export.name: export for export in exports}, load_study("pneumonia-ccva")
+    return prepare_sites(given, study, out / f"checked-{count}", id, id)
 
 
-def centred_auc(folder, names, changes, fold):
+def compare(sites, changes, arms, folds, folder):
+    words = [word for name, site in sites.items() for word in ("--site", f"{name}={site}")]
+    words += [word for change in changes for word in ("--set", change)]
+    fedward("compare", "pneumonia-ccva", *words, "--arms", ",".join(arms), "--folds", folds, "--out", folder)
+    results = json.loads((folder / "results.json").read_text())
+    gains = {row["arm"]: row["auc"] for row in results["differences"] if row["reference"] == "fedavg"}
+    return {row["arm"]: row["auc"]["value"] for row in results["arms"]}, gains
+
+
+def centred_auc(sites, changes, fold, folder):
     path = folder / f"centred-{fold}.json"
     if not path.exists():
         study = load_study("pneumonia-ccva", [*changes, f"split.fold={fold}"])
-        data = {name: open_study_data(folder / "sites" / name, study) for name in names}
-        size = study.network.image_size
-        sites = {name: {split: it.images(split, size=size) for split in SPLITS} for name, it in data.items()}
-        path.write_text(json.dumps(centred_fedavg(sites, study)))
+        data, size = (
+            {name: open_study_data(site, study) for name, site in sites.items()},
+            study.network.image_size,
+        )
+        images = {name: {split: it.images(split, size=size) for split in SPLITS} for name, it in data.items()}
+        path.write_text(json.dumps(centred_fedavg(images, study)))
     return np.mean(list(json.loads(path.read_text()).values()))
 
 
 def measure(name, xray, out, folds):
     count, recipe = SETTINGS[name]
-    exports, folder, changes = exports_of(xray, out, count), out / name, (*SMALL_GENERATORS, *recipe)
-    words = [word for export in exports for word in ("--site", f"{export.name}={export}")]
-    words += [word for change in changes for word in ("--set", change)]
-    fedward("compare", "pneumonia-ccva", *words, "--arms", ",".join(ARMS), "--folds", folds, "--out", folder)
-    results = json.loads((folder / "results.json").read_text())
-    gains = {row["arm"]: row["auc"] for row in results["differences"] if row["reference"] == "fedavg"}
-    row = {"Setting": name} | {it["arm"]: f"{it['auc']['value']:.3f}" for it in results["arms"]}
-    if recipe is FINE_TUNED:
-        names = [export.name for export in exports]
-        row["centred"] = (
-            f"{np.mean([centred_auc(folder, names, changes, fold) for fold in range(folds)]):.3f}"
-        )
+    sites, folder, changes = sites_of(xray, out, count), out / name, (*SMALL_GENERATORS, *recipe)
+    aucs, gains = compare(sites, changes, ARMS, folds, folder)
+    rows = {
+        arm: [auc, format_estimate(gains[arm], signed=True) if arm in gains else ""]
+        for arm, auc in aucs.items()
+    }
     for arm in ARMS[2:]:
         runs = [json.loads(path.read_text()) for path in sorted(folder.glob(f"runs/*/{arm}/results.json"))]
-        translated = [any(it["translated"] for it in run["harmonisation"]["sites"].values()) for run in runs]
-        row[f"{arm} − fedavg"] = format_estimate(gains[arm], signed=True)
-        row[f"{arm} kept"] = f"{sum(translated)} of {len(runs)}"
-    return row | {"targets": ", ".join(run["harmonisation"]["target_site"] for run in runs)}
+        found = [run["harmonisation"] for run in runs]
+        translated = (sum(site["translated"] for site in it["sites"].values()) for it in found)
+        rows[arm] += [", ".join(map(str, translated)), ", ".join(it["target_site"] for it in found)]
+    # As in the paper, no AUC decides whether a site translates.
+    unchecked = (*changes, "harmonisation.max_auc_drop=1")
+    aucs, _ = compare(sites, unchecked, ARMS[2:], folds, out / f"{name}-unchecked")
+    rows |= {f"{arm}, unchecked": [auc] for arm, auc in aucs.items()}
+    if recipe is FINE_TUNED:
+        rows["centred"] = [np.mean([centred_auc(sites, changes, fold, folder) for fold in range(folds)])]
+    heads = [name, "Mean test AUC", "Gain over FedAvg", "Sites translated, by fold", "Target, by fold"]
+    print(tabulate([[arm, *row] for arm, row in rows.items()], heads, "github", floatfmt=".3f"), end="\n\n")
 
 
 if __name__ == "__main__":
@@ -115,4 +131,5 @@ if __name__ == "__main__":
     given = parser.parse_args()
     keep_freed_memory()
     xray, out = given.data.resolve() / "xray", given.out.resolve()
-    print(tabulate([measure(name, xray, out, given.folds) for name in given.settings], "keys", "github"))
+    for name in given.settings:
+        measure(name, xray, out, given.folds)
