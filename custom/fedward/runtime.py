@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import math
 import os
 import platform
 import threading
@@ -15,7 +16,9 @@ _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 # Less than this is not worth a collection, nor the page faults of taking it back.
 SLACK_BYTES = 150_000_000
-_resident_after_return = 0
+# Where rounds are short, what is given back would be taken again at once. So for a while, more may be kept.
+BUSY_SECONDS, BUSY_SLACK_BYTES = 30.0, 400_000_000
+_resident_after_return, _returned_at = 0, -math.inf
 
 
 def keep_freed_memory() -> None:
@@ -28,12 +31,13 @@ def keep_freed_memory() -> None:
 
 def return_freed_memory() -> None:
     """FLARE's messages form reference cycles, and glibc keeps what is freed."""
-    global _resident_after_return
-    if _resident() > _resident_after_return + SLACK_BYTES:
+    global _resident_after_return, _returned_at
+    slack = BUSY_SLACK_BYTES if time.monotonic() - _returned_at < BUSY_SECONDS else SLACK_BYTES
+    if _resident() > _resident_after_return + slack:
         gc.collect()
         if _GLIBC:
             _GLIBC.malloc_trim(0)
-        _resident_after_return = _resident()
+        _resident_after_return, _returned_at = _resident(), time.monotonic()
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from fedward.config.presets import load_study
 from fedward.config.settings import validate
 from fedward.errors import InputError
 from fedward.flare import wire
-from fedward.flare.federation import FlareFederation
+from fedward.flare.federation import FlareFederation, keep_payloads_out_of_logs
 from fedward.flare.kit_settings import read_kit_settings
 from fedward.flare.wire import JobStatus
 from fedward.protocol.faults import Fault
@@ -111,6 +111,7 @@ class StudyController(Controller):
         gc.collect()
         gc.freeze()
         keep_freed_memory()
+        keep_payloads_out_of_logs()
         folder = self._kit / (settings.study_folder or settings.studies / study.name)
         self._federation = FlareFederation(
             self, fl_ctx, abort_signal, self._sites or settings.sites, self._note_reply

@@ -9,6 +9,7 @@ from nvflare.apis.fl_context import FLContext
 from nvflare.apis.impl.controller import Controller
 from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
+from nvflare.fuel.utils.buffer_list import ConsumableBufferList
 
 from fedward.flare import wire
 from fedward.protocol.faults import Fault
@@ -16,6 +17,11 @@ from fedward.protocol.messages import Reply, Request, Scores, Validate, failure,
 from fedward.protocol.progress import StudyStopped
 from fedward.runtime import return_freed_memory
 from fedward.storage.packing import Arrays, pack
+
+
+def keep_payloads_out_of_logs() -> None:
+    """FLARE 2.9 spells out each reply's bytes for a debug line, logged or not, which costs more than receiving them."""
+    ConsumableBufferList.__repr__ = lambda chunks: f"<{len(chunks)} chunks>"
 
 
 class _Kept(NamedTuple):
