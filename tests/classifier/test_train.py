@@ -12,7 +12,8 @@ from fedward.classifier.augment import random_augment
 from fedward.classifier.features import feature_source, view_index
 from fedward.classifier.heads import MarginHead
 from fedward.classifier.network import Classifier
-from fedward.classifier.train import predict, predict_as_delivered, proximal_term, site_batches, train
+from fedward.classifier.prediction import examine, predict
+from fedward.classifier.train import proximal_term, site_batches, train
 from fedward.images import ImageSet
 from fedward.metrics.summaries import Decision
 from fedward.storage.array_cache import ArrayCache
@@ -172,5 +173,5 @@ def test_a_finished_model_forbids_a_gpus_short_convolutions_only_while_it_runs(b
     model, allowed = Classifier(tiny_study(f"network.train_blocks={blocks}").network, 2), set()
     for layer in (model.backbone.conv1, model.head):
         layer.register_forward_hook(lambda *_: allowed.add(torch.backends.cudnn.conv.fp32_precision))
-    predict_as_delivered(model, feature_source(phantoms(2), model), Decision())
+    examine(model, feature_source(phantoms(2), model), Decision())
     assert (allowed, torch.backends.cudnn.conv.fp32_precision) == ({"ieee"}, "tf32")

@@ -3,10 +3,12 @@
 `feature_source` is the one place that decides between the two.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import cast
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,7 +18,9 @@ from torch.nn import functional
 
 from fedward.classifier import devices
 from fedward.classifier.augment import AUGMENTATIONS
-from fedward.classifier.network import Classifier, embedding
+from fedward.classifier.encoder import Encoder, embedding
+from fedward.classifier.network import Classifier
+from fedward.classifier.placement import to_device
 from fedward.config.recipe import NetworkConfig, TrainingConfig
 from fedward.images import ImageSet
 from fedward.sampling import derive_seed
@@ -24,6 +28,8 @@ from fedward.storage.array_cache import ArrayCache
 from fedward.storage.packing import Arrays, digest
 
 INFERENCE_BATCH = 16
+# A set's images, masks and features each stay on a GPU up to this size. Larger ones are sent batch by batch.
+MAX_RESIDENT_BYTES = 2**29
 # Views of so many images in all stay in memory, about 1 GB by default. Others come from the cache at each use.
 MAX_HELD_IMAGES = 8000
 # Rows of one or more sets, all under the same model.
@@ -36,12 +42,15 @@ def feature_source(
     """`bf16` is for images that are only trained on."""
     if model.config.train_blocks == 0:
         return FrozenFeatures(images, model, cache, bf16=bf16)
-    return FineTunedFeatures(images, model)
+    return FineTunedFeatures(images, model, cache, bf16=bf16)
 
 
 class FeatureSource(ABC):
-    def __init__(self, images: ImageSet, model: Classifier) -> None:
-        self.images, self._model = images, model
+    def __init__(self, images: ImageSet, model: Classifier, cache: ArrayCache | None, *, bf16: bool) -> None:
+        self.images, self._model, self.cache = images, model, cache
+        self.bf16 = bf16 and model.config.mixed_precision and devices.has_bfloat16(model.mean.device)
+        # What the ensemble's members have made of these images, under the digest of the lead that guided them.
+        self.guided: dict[str, Any] = {}
 
     def __len__(self) -> int:
         return len(self.images)
@@ -51,8 +60,8 @@ class FeatureSource(ABC):
         """What to train on in that epoch."""
 
     @abstractmethod
-    def for_training(self, batch: Batch, pictures: Tensor, augment: str) -> tuple[Tensor, Tensor]:
-        """The batch's features, and the masks that go with them."""
+    def for_training(self, batch: Batch, augment: str) -> tuple[Tensor, Tensor]:
+        """The batch's features, and the masks (B, 1, s, s) that go with them."""
 
     @abstractmethod
     def for_validation(self) -> Iterator[Tensor]:
@@ -66,10 +75,28 @@ class FeatureSource(ABC):
     @devices.full_float32()
     def features(self, rows: Tensor, *, mirrored: bool = False) -> Tensor:
         """Of the unchanged images, or of their mirror images."""
-        return self._features_of(self.images.images[rows.numpy()][..., :: -1 if mirrored else 1])
+        return self.encoded(self._model, rows, mirrored=mirrored)
 
-    def _features_of(self, images: NDArray[np.uint8]) -> Tensor:
-        return self._model.features(self._as_input(images[:, None]))
+    def encoded(self, encoder: Encoder, rows: Tensor, *, mirrored: bool) -> Tensor:
+        """The features that the lead or a member's backbone gives. Those of a frozen one are kept on disk."""
+        device, config = encoder.mean.device, encoder.config
+
+        def compute(images: NDArray[np.uint8]) -> Tensor:
+            return encoder.features(
+                to_device(torch.from_numpy(images[:, None].copy()), device) / 255, bf16=self.bf16
+            )
+
+        images = self.images.images[rows.numpy()][..., :: -1 if mirrored else 1]
+        if self.cache is None or config.train_blocks:
+            return compute(images)
+        folder = self.cache.folder
+        if encoder is not self._model:
+            folder /= f"{config.backbone}-{config.image_size}-{config.blocks}-{config.omit_stages}"
+        # Another fold may test these images, and must not find bfloat16 features.
+        cache = ArrayCache(folder / "bf16" if self.bf16 else folder)
+        return to_device(
+            torch.from_numpy(cache.map(lambda missing: compute(missing).cpu().numpy(), images)), device
+        )
 
     def vectors(self, summarise: Callable[[Tensor], Tensor]) -> NDArray[np.float32]:
         """A vector (N, D) for each image, made from its features."""
@@ -82,15 +109,35 @@ class FeatureSource(ABC):
         return torch.arange(len(self)).split(INFERENCE_BATCH)
 
     def pictures(self, rows: Tensor) -> Tensor:
-        """(B, 2, S, S) in [0, 1] on the model's device: each image, and its mask or zeros."""
-        images = self.images.images[rows.numpy()]
-        masks = np.zeros_like(images) if self.images.masks is None else self.images.masks[rows.numpy()]
-        return self._as_input(np.stack([images, masks], axis=1))
+        """(B, 2, S, S) in [0, 1] on the model's device, at the lead's size: each image, and its mask or zeros."""
+        images, masks = self._resident
+        chosen = self._rows_of(images, rows)
+        return self._as_input(
+            torch.cat([chosen, 0 * chosen if masks is None else self._rows_of(masks, rows)], dim=1)
+        )
 
-    def _as_input(self, planes: NDArray[np.uint8]) -> Tensor:
-        pictures = torch.from_numpy(planes.copy()).to(self._model.mean.device) / 255
-        size = self._model.config.image_size
-        if pictures.shape[-1] != size:  # the pool keeps its generator's size
+    def pixels(self, rows: Tensor) -> Tensor:
+        """(B, 1, S, S) in [0, 1] on the model's device, at the set's own size."""
+        return self._rows_of(self._resident[0], rows) / 255
+
+    @cached_property
+    def _resident(self) -> tuple[Tensor, Tensor | None]:
+        def placed(planes: NDArray[np.uint8]) -> Tensor:
+            tensor = torch.from_numpy(np.require(planes, requirements=["C", "W"]))[:, None]
+            return (
+                to_device(tensor, self._model.mean.device) if planes.nbytes < MAX_RESIDENT_BYTES else tensor
+            )
+
+        return placed(self.images.images), None if self.images.masks is None else placed(self.images.masks)
+
+    def _rows_of(self, whole: Tensor, rows: Tensor) -> Tensor:
+        return to_device(whole[to_device(rows, whole.device)], self._model.mean.device)
+
+    def _as_input(self, planes: Tensor) -> Tensor:
+        pictures, size = planes / 255, self._model.config.image_size
+        if (
+            pictures.shape[-1] != size
+        ):  # the pool keeps its generator's size, and an ensemble's images are larger
             pictures = functional.interpolate(pictures, (size, size), mode="bilinear", antialias=True)
         return pictures
 
@@ -104,10 +151,8 @@ class FrozenFeatures(FeatureSource):
     """Each image has a few fixed augmented views, so that their features can be cached too."""
 
     def __init__(self, images: ImageSet, model: Classifier, cache: ArrayCache | None, *, bf16: bool) -> None:
-        super().__init__(images, model)
-        self._bf16 = bf16 and model.config.mixed_precision and devices.has_bfloat16(model.mean.device)
-        self._cache = cache
-        self._held: Tensor | None = None
+        super().__init__(images, model, cache, bf16=bf16)
+        self._held: tuple[Tensor, Tensor] | None = None
         self._views: dict[int, FrozenFeatures] = {}
 
     def for_epoch(self, config: TrainingConfig, round_index: int, epoch: int) -> FeatureSource:
@@ -129,52 +174,48 @@ class FrozenFeatures(FeatureSource):
             images = replace(
                 self.images, images=planes[0], masks=None if self.images.masks is None else planes[1]
             )
-            self._views[index] = FrozenFeatures(images, self._model, self._cache, bf16=True)
+            self._views[index] = FrozenFeatures(images, self._model, self.cache, bf16=True)
         return self._views[index]
 
-    def for_training(self, batch: Batch, pictures: Tensor, augment: str) -> tuple[Tensor, Tensor]:
-        return torch.cat(
-            [cast(FrozenFeatures, source)._held_features(rows) for source, rows in batch]
-        ), pictures[:, 1:]
+    def for_training(self, batch: Batch, augment: str) -> tuple[Tensor, Tensor]:
+        features, masks = zip(
+            *(cast(FrozenFeatures, source)._held_rows(rows) for source, rows in batch), strict=True
+        )
+        return (features[0], masks[0]) if len(batch) == 1 else (torch.cat(features), torch.cat(masks))
 
     def for_validation(self) -> Iterator[Tensor]:
-        return map(self._held_features, self.batches())
+        return (self._held_rows(rows)[0] for rows in self.batches())
 
     def with_embedding(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         features = self.features(rows)
         return features, embedding(features)
 
-    def _features_of(self, images: NDArray[np.uint8]) -> Tensor:
-        def compute(images: NDArray[np.uint8]) -> Tensor:
-            return self._model.features(self._as_input(images[:, None]), bf16=self._bf16)
-
-        if self._cache is None:
-            return compute(images)
-        # Another fold may test these images, and must not find bfloat16 features.
-        cache = ArrayCache(self._cache.folder / "bf16") if self._bf16 else self._cache
-        found = cache.map(lambda missing: compute(missing).cpu().numpy(), images)
-        return torch.from_numpy(found).to(self._model.mean.device)
-
-    def _held_features(self, rows: Tensor) -> Tensor:
-        """From memory, where they are held at half precision."""
+    def _held_rows(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """From memory, where the features are held at half precision, and the masks as each patch's share of lesion."""
         if self._held is None:
             # All at once and in order, because a batch's make-up moves the last bits of its results.
-            self._held = torch.cat([self.features(batch).half().cpu() for batch in self.batches()])
-        return self._held[rows].to(self._model.mean.device).float()
+            features = torch.cat([self.features(batch).half().cpu() for batch in self.batches()])
+            side = math.isqrt(features.shape[1] - 1)
+            masks = [
+                functional.adaptive_avg_pool2d(self.pictures(batch)[:, 1:], side) for batch in self.batches()
+            ]
+            fits = features.nbytes < MAX_RESIDENT_BYTES
+            self._held = to_device(features, self._model.mean.device) if fits else features, torch.cat(masks)
+        return self._rows_of(self._held[0], rows).float(), self._rows_of(self._held[1], rows)
 
 
 class FineTunedFeatures(FeatureSource):
     """Each batch is augmented anew, and goes through the backbone."""
 
-    def __init__(self, images: ImageSet, model: Classifier) -> None:
-        super().__init__(images, model)
+    def __init__(self, images: ImageSet, model: Classifier, cache: ArrayCache | None, *, bf16: bool) -> None:
+        super().__init__(images, model, cache, bf16=bf16)
         self._trunks: list[Tensor] = []
 
     def for_epoch(self, config: TrainingConfig, round_index: int, epoch: int) -> FeatureSource:
         return self
 
-    def for_training(self, batch: Batch, pictures: Tensor, augment: str) -> tuple[Tensor, Tensor]:
-        pictures = AUGMENTATIONS[augment](pictures)
+    def for_training(self, batch: Batch, augment: str) -> tuple[Tensor, Tensor]:
+        pictures = AUGMENTATIONS[augment](torch.cat([source.pictures(rows) for source, rows in batch]))
         return self._model.features(pictures[:, :1], bf16=True), pictures[:, 1:]
 
     def for_validation(self) -> Iterator[Tensor]:
@@ -194,15 +235,18 @@ def view_index(config: TrainingConfig, round_index: int, epoch: int) -> int:
     return 0 if config.augment == "none" else (round_index + epoch) % min(config.views, round_index + 1)
 
 
-def training_batch(batch: Batch, augment: str) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Features, labels, masks and which images have one."""
+def training_batch(batch: Batch, augment: str) -> tuple[Tensor, Tensor, Tensor]:
+    """Features, masks, and which images have one. The last stays on the CPU, where reading it needs no wait."""
     batch = [(source, rows) for source, rows in batch if len(rows)]
-    features, masks = batch[0][0].for_training(
-        batch, torch.cat([source.pictures(rows) for source, rows in batch]), augment
+    return *batch[0][0].for_training(batch, augment), torch.cat(
+        [source.has_mask(rows) for source, rows in batch]
     )
-    labels = torch.cat([torch.from_numpy(source.images.labels[rows.numpy()]) for source, rows in batch])
-    has_mask = torch.cat([source.has_mask(rows) for source, rows in batch])
-    return features, labels.to(features.device), masks, has_mask.to(features.device)
+
+
+def labels_of(batch: Batch, device: torch.device) -> Tensor:
+    return to_device(
+        torch.cat([torch.from_numpy(source.images.labels[rows.numpy()]) for source, rows in batch]), device
+    )
 
 
 def feature_extractor(

@@ -7,6 +7,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
+def two_sided(logits: Tensor) -> Tensor:
+    """A lone output becomes the second of two logits, so that cross-entropy is the paper's binary cross-entropy."""
+    return functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
+
+
+def lesion_and_ring(features: Tensor, lesion: Tensor) -> Tensor:
+    """The summary, and the mean patches of a `lesion` (B, 1, side, side) and of the ring around it (B, 3C)."""
+    ring = functional.max_pool2d(lesion, 3, stride=1, padding=1) * (1 - lesion)
+    weights = torch.cat([lesion, ring], dim=1).flatten(2) + 1e-6  # (B, 2, P)
+    pooled = (weights / weights.sum(dim=2, keepdim=True)) @ features[:, 1:]  # (B, 2, C)
+    return torch.cat([features[:, 0], pooled.flatten(1)], dim=1)
+
+
 class PooledHead(nn.Module):
     """The usual linear layer on the image's summary."""
 
@@ -73,10 +86,7 @@ class MarginHead(nn.Module):
         lesion = scores.sigmoid()
         if outlined is not None:
             lesion = torch.where(outlined.view(-1, 1, 1, 1), lesion.detach(), lesion)
-        ring = functional.max_pool2d(lesion, 3, stride=1, padding=1) * (1 - lesion)
-        weights = torch.cat([lesion, ring], dim=1).flatten(2) + 1e-6  # (B, 2, P)
-        pooled = (weights / weights.sum(dim=2, keepdim=True)) @ features[:, 1:]  # (B, 2, C)
-        return torch.cat([features[:, 0], pooled.flatten(1)], dim=1), scores.flatten(1)
+        return lesion_and_ring(features, lesion), scores.flatten(1)
 
     def _in_context(self, grid: Tensor) -> Tensor:
         for layer in self.context:

@@ -1,102 +1,76 @@
-"""A timm backbone under a head, and the split of its weights into frozen and trained."""
+"""The whole model: a lead network, what builds on it, and the split of its weights into frozen and trained."""
 
-from collections.abc import Callable
-from typing import Any, Self
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import timm
 import torch
-from timm.models import VisionTransformer, group_parameters, is_model_in_modules
 from torch import Tensor, nn
-from torch.nn import functional
 
-from fedward.classifier.devices import mixed_precision
-from fedward.classifier.heads import HEADS
+from fedward.classifier.encoder import Encoder
+from fedward.classifier.encoder import embedding as embedding
+from fedward.classifier.encoder import is_backbone as is_backbone
+from fedward.classifier.encoder import require_backbone as require_backbone
+from fedward.classifier.heads import HEADS, two_sided
+from fedward.classifier.members import Member
 from fedward.config.recipe import NetworkConfig
-from fedward.errors import InputError
 from fedward.metrics.summaries import Decision
 from fedward.storage.packing import Arrays
 
+# A lesion covers several patches, so their soft maximum overstates the image's log-odds by about this much.
+PRESENCE_OFFSET = 2.0
 
-class Classifier(nn.Module):
-    mean: Tensor
-    std: Tensor
+
+class LeadReading(NamedTuple):
+    """What the lead network makes of a batch and, if they count, of its mirror images."""
+
+    logits: Tensor  # (V, B, K), for each view
+    patch_logits: Tensor  # (B, 1, side, side); zeros from a head that scores no patches
+
+
+class Classifier(Encoder):
+    """Its backbone and head are the lead network. `presence` and the `members` train in the second stage."""
 
     def __init__(self, config: NetworkConfig, class_count: int, *, download: bool = False) -> None:
-        super().__init__()
-        self.config = config
-        self.backbone = _create_backbone(config, download=download)
-        for name in ("mean", "std"):
-            values = torch.tensor(self.backbone.pretrained_cfg[name]).view(1, -1, 1, 1)
-            self.register_buffer(name, values, persistent=False)
-        self.head = HEADS[config.head](self.backbone.num_features, 1 if class_count == 2 else class_count)
-        self._frozen_modules = _freeze(self.backbone, config.train_blocks)
-        # How many of a plain vision transformer's first blocks never train.
-        blocks = (
-            self.backbone.blocks
-            if type(self.backbone) is VisionTransformer and self.backbone.has_class_token
-            else ()
-        )
-        self.trunk_depth = sum(not any(p.requires_grad for p in block.parameters()) for block in blocks)
-
-    def features(self, images: Tensor, *, bf16: bool = False) -> Tensor:
-        """(B, 1, S, S) in [0, 1] to (B, 1 + P, C): the class token or the mean patch, then the patches.
-
-        `bf16` allows bfloat16, which will do for training and for the validation of each round, but not for a test.
-        """
-        with mixed_precision(images.device, wanted=bf16 and self.config.mixed_precision):
-            found = self.backbone.forward_features(self._pixels(images))
-        return self._arrange(found.float())
-
-    def trunk(self, images: Tensor) -> Tensor:
-        """The tokens after the frozen blocks, which are the same in every round."""
-        ((patches, prefix),) = self.backbone.forward_intermediates(
-            self._pixels(images),
-            indices=[self.trunk_depth - 1],
-            return_prefix_tokens=True,
-            stop_early=True,
-            output_fmt="NLC",
-            intermediates_only=True,
-        )
-        return torch.cat([prefix, patches], dim=1)
-
-    def features_from_trunk(self, tokens: Tensor) -> Tensor:
-        return self._arrange(self.backbone.norm(self.backbone.blocks[self.trunk_depth :](tokens)))
-
-    def features_and_embedding(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The embedding comes from below the trained blocks if it can. Above them, only the class still shows."""
-        if self.trunk_depth and self.config.train_blocks:
-            tokens = self.trunk(images)
-            return self.features_from_trunk(tokens), embedding(tokens)
-        features = self.features(images)
-        return features, embedding(features)
-
-    def _pixels(self, images: Tensor) -> Tensor:
-        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-
-    def _arrange(self, found: Tensor) -> Tensor:
-        if found.ndim == 4:
-            channels_last = getattr(self.backbone, "output_fmt", "NCHW") == "NHWC"
-            channels_last |= found.shape[1] != self.backbone.num_features
-            found = found.flatten(1, 2) if channels_last else found.flatten(2).transpose(1, 2)
-        side = int(found.shape[1] ** 0.5)
-        prefix = getattr(self.backbone, "num_prefix_tokens", found.shape[1] - side**2)
-        summary = found[:, :1] if prefix else found.mean(dim=1, keepdim=True)
-        return torch.cat([summary, found[:, prefix:]], dim=1)
+        super().__init__(config, download=download)
+        width, outputs = self.backbone.num_features, 1 if class_count == 2 else class_count
+        self.head = HEADS[config.head](width, outputs)
+        # A second finder, which also learns from scans without a lesion. Those would blunt the lead's outlines.
+        self.presence = HEADS[config.head](width, outputs) if config.scores_presence else None
+        self.ensemble = [Member(member, self, outputs, download=download) for member in config.members]
+        self.members = nn.ModuleList(self.ensemble)
 
     def classify(self, features: Tensor, outlined: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
-        """Class logits (B, K) and, from a head that finds lesions, patch logits (B, P)."""
+        """The lead's class logits (B, K) and, from a head that finds lesions, its patch logits (B, P)."""
         logits, patch_logits = self.head(features, outlined)
-        if logits.shape[1] == 1:  # so that cross-entropy is the paper's binary cross-entropy
-            logits = functional.pad(logits, (1, 0))
-        return logits, patch_logits
+        return two_sided(logits), patch_logits
 
     def forward(self, images: Tensor) -> Tensor:
         return self.classify(self.features(images))[0]
 
-    def probabilities(self, features: Tensor, mirrored: Callable[[], Tensor], decision: Decision) -> Tensor:
-        """The finished model's answer (B, K). `mirrored` gives the features of the mirror images, if they count."""
-        views = [features, mirrored()] if self.config.mirror_test else [features]
-        return calibrated(torch.stack([self.classify(view)[0] for view in views]), decision)
+    @property
+    def views(self) -> tuple[bool, ...]:
+        """Whether each view of an image that the finished model judges is mirrored."""
+        return (False, True) if self.config.mirror_test else (False,)
+
+    def read(self, features: Sequence[Tensor]) -> LeadReading:
+        """Given the features of each view."""
+        logits, maps = [], []
+        for view, mirrored in zip(features, self.views, strict=True):
+            own, patch_logits = self.classify(view)
+            side = math.isqrt(view.shape[1] - 1)
+            grid = (0 * view[:, 1:, 0] if patch_logits is None else patch_logits).unflatten(
+                1, (1, side, side)
+            )
+            logits.append(own)
+            maps.append(grid.flip(-1) if mirrored else grid)
+        return LeadReading(torch.stack(logits), torch.stack(maps).mean(dim=0))
+
+    def lesion_presence(self, features: Sequence[Tensor]) -> Tensor | None:
+        """(B,): the log-odds that an image shows any lesion, given the features of each view."""
+        if self.presence is None:
+            return None
+        return torch.stack([presence_logit(self.presence(view)[1]) for view in features]).mean(dim=0)
 
     def evidence(self, features: Tensor) -> Tensor:
         """(B, P): the weight that the head gives each patch, or each patch's vote for the likeliest class."""
@@ -107,12 +81,6 @@ class Classifier(nn.Module):
         votes = votes - votes.mean(dim=2, keepdim=True)  # (B, P, K)
         return votes[torch.arange(len(features)), :, logits.argmax(dim=1)].relu()
 
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        for module in self._frozen_modules:
-            module.training = False  # or BatchNorm would move statistics that are never sent
-        return self
-
     @property
     def trained_parameters(self) -> set[str]:
         """Their names. The other weights that training changes are running statistics."""
@@ -121,7 +89,10 @@ class Classifier(nn.Module):
     def weights(self, *, trained: bool) -> Arrays:
         """A copy of the weights that training changes, or of all the others."""
         fixed = {id(p) for p in self.parameters() if not p.requires_grad}
-        fixed |= {id(b) for module in self._frozen_modules for b in module.buffers(recurse=False)}
+        encoders = [module for module in self.modules() if isinstance(module, Encoder)]
+        fixed |= {
+            id(b) for it in encoders for module in it._frozen_modules for b in module.buffers(recurse=False)
+        }
         return {
             name: tensor.detach().cpu().numpy().copy()
             for name, tensor in self.state_dict(keep_vars=True).items()
@@ -135,51 +106,35 @@ class Classifier(nn.Module):
             raise ValueError("The weights belong to another network.")
 
 
-def embedding(features: Tensor) -> Tensor:
-    """(B, 1 + P, C) to one unit vector for each image: its summary beside its mean patch."""
-    halves = functional.normalize(torch.stack([features[:, 0], features[:, 1:].mean(dim=1)], dim=1), dim=2)
-    return halves.flatten(1) / 2**0.5
+def in_stage(weights: Arrays, *, second: bool) -> Arrays:
+    """Those of the lead network, or those that the second stage trains."""
+    return {name: it for name, it in weights.items() if name.startswith(("members.", "presence.")) == second}
 
 
-def calibrated(logits: Tensor, decision: Decision) -> Tensor:
-    """Class probabilities (B, K) from the logits (V, B, K) of an image's views. Only two classes are calibrated."""
-    probabilities = logits.double().softmax(dim=-1).mean(dim=0)
+def is_head(name: str) -> bool:
+    """Whether the weight of this name belongs to no backbone."""
+    return "backbone" not in name.split(".")
+
+
+def presence_from_lead(weights: Arrays) -> Arrays:
+    """The weights of a model that scores presence, with that finder as a copy of the lead's."""
+    return weights | {
+        f"presence.{name.removeprefix('head.')}": it
+        for name, it in weights.items()
+        if name.startswith("head.")
+    }
+
+
+def presence_logit(patch_logits: Tensor) -> Tensor:
+    """A soft maximum over the patches (B, P)."""
+    return patch_logits.logsumexp(dim=1) - PRESENCE_OFFSET
+
+
+def calibrated(logits: Sequence[Tensor], decision: Decision) -> Tensor:
+    """Class probabilities (B, K) from each network's logits (V, B, K) for an image's views. Only two classes are calibrated."""
+    probabilities = torch.stack(list(logits)).double().mean(dim=0).softmax(dim=-1).mean(dim=0)
     if probabilities.shape[1] != 2:
         return probabilities
     logs = probabilities.clamp(min=1e-30).log()
     positive = (decision.slope * (logs[:, 1:] - logs[:, :1]) + decision.intercept).sigmoid()
     return torch.cat([1 - positive, positive], dim=1)
-
-
-def is_backbone(name: str) -> bool:
-    return timm.is_model(name) and ("." not in name or name in timm.list_pretrained())
-
-
-def require_backbone(config: NetworkConfig) -> None:
-    if not is_backbone(config.backbone):
-        raise InputError(f"timm has no model '{config.backbone}'. Name a backbone such as resnet18.a1_in1k.")
-
-
-def _create_backbone(config: NetworkConfig, *, download: bool) -> Any:
-    require_backbone(config)
-    cfg = timm.get_pretrained_cfg(config.backbone)
-    options: dict[str, Any] = {"img_size": config.image_size} if cfg and cfg.fixed_input_size else {}
-    if config.pretrained and not download and is_model_in_modules(config.backbone, ["vision_transformer"]):
-        options["weight_init"] = "skip"  # the caller loads every weight
-    backbone = timm.create_model(config.backbone, pretrained=download, num_classes=0, **options)
-    if type(backbone) is VisionTransformer and isinstance(config.blocks, int):
-        backbone.blocks = backbone.blocks[: config.blocks]
-    return backbone
-
-
-def _freeze(backbone: Any, train_blocks: int | str) -> list[nn.Module]:
-    """Freeze all but the last blocks, as timm groups them, and return the modules with nothing to train."""
-    if not isinstance(train_blocks, int):
-        return []
-    groups = group_parameters(backbone, backbone.group_matcher(coarse=False), return_values=True)
-    for index in sorted(groups)[: max(0, len(groups) - train_blocks)]:
-        for parameter in groups[index]:
-            parameter.requires_grad_(False)
-    frozen = [m for m in backbone.modules() if not any(p.requires_grad for p in m.parameters())]
-    # Dropout and the like have no parameters, and keep training unless all of the backbone is frozen.
-    return [m for m in frozen if train_blocks == 0 or list(m.parameters())]

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from fedward.classifier.features import FeatureSource
 from fedward.classifier.network import Classifier
-from fedward.classifier.train import Objective, draw
+from fedward.classifier.train import LeadObjective, draw
 from fedward.config.site_policy import Spend
 from fedward.config.study import StudyConfig
 
@@ -64,7 +64,7 @@ def train_privately(
     """One step for each rate, each on a Poisson sample of patients. A pool image counts as a patient."""
     torch.manual_seed(secrets.randbits(63))
     # In evaluation mode, BatchNorm neither mixes patients nor records their statistics.
-    training = Objective(model.eval(), study.training, mu=mu)
+    training = LeadObjective(model.eval(), study.training, mu=mu)
     optimiser = SecretNoise(
         training.optimiser,
         noise_multiplier=spend.noise,

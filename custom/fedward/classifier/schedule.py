@@ -10,12 +10,19 @@ MAX_EPOCH_FACTOR = 3
 IMAGES_FOR_ALL_EPOCHS = 32
 
 
+def lead_rounds(study: StudyConfig) -> int:
+    """In these first rounds the lead network trains. In the second stage it is fixed, and all that builds on it trains."""
+    return study.rounds - round(study.training.second_stage * study.rounds) * study.network.has_second_stage
+
+
 def rate_factor(study: StudyConfig, position: float) -> float:
-    """The share of the full learning rate at `position`, counted in rounds from 0."""
-    training = study.training
+    """The share of the full learning rate at `position`, counted in rounds from 0. Each stage starts afresh."""
+    training, length = study.training, lead_rounds(study)
+    if position >= length and length < study.rounds:
+        position, length = position - length, study.rounds - length
     if training.schedule == "step":
         return 0.1 ** (int(position) // training.decay_every)
-    return cosine_factor(position / study.rounds, training.warmup)
+    return cosine_factor(position / length, training.warmup)
 
 
 def cosine_factor(done: float, warmup: float) -> float:
@@ -25,7 +32,8 @@ def cosine_factor(done: float, warmup: float) -> float:
 
 def first_candidate(study: StudyConfig) -> int:
     """The first round, from 1, that may become the model. On a small validation set, earlier ones win by luck."""
-    return study.rounds + 1 - max(1, round(study.training.choose_from_last * study.rounds))
+    last_stage = study.rounds - lead_rounds(study) or study.rounds
+    return study.rounds + 1 - max(1, min(round(study.training.choose_from_last * study.rounds), last_stage))
 
 
 def batch_sizes(image_count: int, batch_size: int) -> list[int]:
@@ -62,6 +70,7 @@ def _epoch_steps(study: StudyConfig, image_count: int) -> int:
 def site_rates(study: StudyConfig, round_index: int, image_count: int) -> list[float]:
     """The learning rate of each step of a site's round."""
     steps = _epoch_steps(study, image_count) * site_epochs(study, image_count)
+    steps = min(steps, study.training.max_steps or steps)
     return _rates(study, round_index, steps, study.training.learning_rate)
 
 

@@ -64,7 +64,7 @@ def export_onnx(model: Model, out: Path) -> None:
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
         found = session.run(None, {"image": trial[None, None].astype(np.float32)})[0]
         levels = torch.tensor(model.network_input(trial, trial.shape))[None, None].float()
-        if not (gap := np.abs(found - network.analyse(levels)[0].numpy()).max()) <= TOLERANCE:
+        if not (gap := np.abs(found - network.examine(levels).probabilities.numpy()).max()) <= TOLERANCE:
             raise FedwardError(
                 f"onnxruntime's answer differs from the model's by {gap:.2g}. Use --format monai-bundle."
             )

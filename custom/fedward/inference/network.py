@@ -1,16 +1,26 @@
 """A finished model as one torch module, from grey levels to calibrated probabilities."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
-from fedward.classifier.network import Classifier
+from fedward.classifier.members import lesion_map
+from fedward.classifier.network import Classifier, calibrated
 from fedward.classifier.resizing import resize_8_bit
 from fedward.config.harmonisation import HarmonisationConfig
 from fedward.config.recipe import NetworkConfig
 from fedward.harmonisation.translators import new_translator, translate
 from fedward.intake.images.reader import CACHE_SIZE
 from fedward.metrics.summaries import Decision
+
+
+class Analysis(NamedTuple):
+    probabilities: Tensor  # (B, K)
+    features: Tensor  # the lead's
+    embeddings: Tensor
+    patch_logits: Tensor  # (B, side, side): the lead's lesion is where they are above 0
+    presence: Tensor | None  # (B,): the log-odds that there is any lesion, if the model scores that
 
 
 class Network(nn.Module):
@@ -33,16 +43,31 @@ class Network(nn.Module):
         """(B, 1, H, W) of whole grey levels from 0 to 255, at any size, to probabilities (B, K)."""
         config = self.classifier.config
         shape = image.shape[-2:] if config.keep_proportions else None
-        levels = resize_8_bit(resize_8_bit(image, CACHE_SIZE), config.image_size, shape=shape)
-        return self.analyse(levels)[0].float()
+        levels = resize_8_bit(resize_8_bit(image, CACHE_SIZE), config.input_size, shape=shape)
+        return self.examine(levels).probabilities.float()
 
     def analyse(self, levels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Images of the network's own size to their probabilities, features and embeddings."""
-        pixels = (
-            translate(self.translator, levels) if isinstance(self.translator, nn.Module) else levels
-        ) / 255
-        features, embedded = self.classifier.features_and_embedding(pixels)
-        found = self.classifier.probabilities(
-            features, lambda: self.classifier.features(pixels.flip(-1)), self.decision
+        return self.examine(levels)[:3]
+
+    def examine(self, levels: Tensor) -> Analysis:
+        """`levels` are images of the model's own `input_size`."""
+        model, translator = self.classifier, self.translator
+        pixels = (translate(translator, levels) if isinstance(translator, nn.Module) else levels) / 255
+        features, embedded = model.features_and_embedding(pixels)
+        views = [model.features(pixels.flip(-1)) if mirrored else features for mirrored in model.views]
+        lead = model.read(views)
+        logits = [lead.logits]
+        for member in model.ensemble:
+            view = member.view(pixels, lesion_map(lead.patch_logits))
+            logits.append(
+                torch.stack(
+                    [member.head(member.vectors(view.flip(-1) if it else view)) for it in model.views]
+                )
+            )
+        return Analysis(
+            calibrated(logits, self.decision),
+            features,
+            embedded,
+            lead.patch_logits[:, 0],
+            model.lesion_presence(views),
         )
-        return found, features, embedded

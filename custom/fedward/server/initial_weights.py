@@ -2,6 +2,7 @@
 
 import torch
 
+from fedward.classifier.encoder import Encoder
 from fedward.classifier.network import Classifier
 from fedward.config.recipe import NetworkConfig
 from fedward.config.study import StudyConfig
@@ -24,15 +25,21 @@ def initial_weights(network: NetworkConfig, class_count: int, *, seed: int) -> S
         raise
     except Exception as error:  # timm and the hub's client have no common error class
         raise FedwardError(
-            f"Cannot get the weights of {network.backbone}: {error}\nThe server needs to reach huggingface.co "
+            f"Cannot get the weights of {', '.join(dict.fromkeys(network.backbones))}: {error}\nThe server needs to reach huggingface.co "
             "once, or to have the model in its Hugging Face cache."
         ) from error
+    for encoder in (module for module in model.eval().modules() if isinstance(module, Encoder)):
+        _require_size(encoder)
+    return Stored(arrays=model.weights(trained=True) | model.weights(trained=False))
+
+
+@torch.no_grad()
+def _require_size(encoder: Encoder) -> None:
+    backbone, size = encoder.config.backbone, encoder.config.image_size
     try:
-        with torch.no_grad():
-            model.eval()(torch.zeros(1, 1, network.image_size, network.image_size))
+        encoder.features(torch.zeros(1, 1, size, size))
     except (RuntimeError, AssertionError) as error:
         raise InputError(
-            f"{network.backbone} cannot take images of {network.image_size} px ({error}). "
-            "Set network.image_size to a size that it was made for, such as 224."
+            f"{backbone} cannot take images of {size} px ({error}). "
+            "Set its image_size to a size that it was made for, such as 224."
         ) from None
-    return Stored(arrays=model.weights(trained=True) | model.weights(trained=False))

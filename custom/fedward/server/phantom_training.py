@@ -20,7 +20,7 @@ from fedward.classifier import probe
 from fedward.classifier.devices import has_bfloat16
 from fedward.classifier.features import Batch, FeatureSource, FrozenFeatures, feature_source
 from fedward.classifier.heads import MassHead
-from fedward.classifier.network import Classifier
+from fedward.classifier.network import Classifier, presence_from_lead
 from fedward.classifier.schedule import cosine_factor
 from fedward.classifier.train import server_batches, train
 from fedward.config.recipe import NetworkConfig, TrainingConfig
@@ -56,8 +56,8 @@ class PhantomTraining(Stored):
 class RestyledFeatures(FrozenFeatures):
     """Features that change at each use as another scanner would change them, so that the head relies on no one look."""
 
-    def for_training(self, batch: Batch, pictures: Tensor, augment: str) -> tuple[Tensor, Tensor]:
-        features, masks = super().for_training(batch, pictures, augment)
+    def for_training(self, batch: Batch, augment: str) -> tuple[Tensor, Tensor]:
+        features, masks = super().for_training(batch, augment)
         style = features.mean(dim=1, keepdim=True)  # (B, 1, C)
         features = features + STYLE_SHIFT * (style.roll(1, dims=0) - style.roll(2, dims=0))
         return features * functional.dropout(torch.ones_like(style), CHANNEL_DROPOUT), masks
@@ -75,9 +75,9 @@ def train_on_phantoms(
     backbone = {
         name: value.cpu().numpy()
         for name, value in network.state_dict().items()
-        if not name.startswith("head.")
+        if name.startswith("backbone.")
     }
-    settings = network.config.model_copy(update={"train_blocks": 0, "mirror_test": True})
+    settings = network.config.lead().model_copy(update={"train_blocks": 0, "mirror_test": True})
     device = network.mean.device
     about = (
         digest(backbone),
@@ -144,10 +144,11 @@ def head_weights(trained: PhantomTraining, study: StudyConfig) -> Arrays:
     rows[benign], rows[malignant] = -0.5, 0.5
     if len(rows) == 2:  # one output, for the second class against the first
         rows = rows[1:] - rows[:1]
-    return head | {
+    head |= {
         "head.classify.weight": rows * head["head.classify.weight"],
         "head.classify.bias": rows[:, 0] * head["head.classify.bias"],
     }
+    return presence_from_lead(head) if study.network.scores_presence else head
 
 
 def step_features(

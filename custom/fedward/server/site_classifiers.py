@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fedward.classifier import probe
-from fedward.classifier.schedule import site_rates
+from fedward.classifier.network import in_stage
+from fedward.classifier.schedule import lead_rounds, site_rates
 from fedward.config.study import StudyConfig
 from fedward.protocol.messages import AboutModel, Scores, Train, Update, Validate
 from fedward.server.participants import Answers, Participants
@@ -39,8 +40,9 @@ class SiteClassifiers:
             if self.study.network.head == "probe":
                 return form_problem(trained, {probe.SUM: np.append(weights["head.centre"], np.float32(0))})
             rates = site_rates(self.study, round_index, image_count)
+            sent = in_stage(weights, second=round_index >= lead_rounds(self.study))
             return weights_problem(
-                trained, weights, parameters=parameters, rates=rates, config=self.study.training
+                trained, sent, parameters=parameters, rates=rates, config=self.study.training
             )
 
         request = self.request(Train, weights, round=round_index, pool=self.pool)

@@ -1,11 +1,13 @@
 """The server's step on synthetic images before each round (Pan et al., arXiv:2506.23334)."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from statistics import fmean
 
 from fedward.classifier.features import FeatureSource
-from fedward.classifier.network import Classifier
-from fedward.classifier.schedule import server_rates
+from fedward.classifier.network import Classifier, is_head
+from fedward.classifier.schedule import lead_rounds, server_rates
+from fedward.classifier.second_stage import train_members
 from fedward.classifier.train import server_batches, train
 from fedward.config.study import StudyConfig
 from fedward.protocol.messages import Scores
@@ -57,10 +59,22 @@ def train_on_pool(
         server_rates(study, state.round, image_count),
         derive_seed(study.seed, "synthetic step", state.round),
     )
-    if not rates:
+    second, config = state.round >= lead_rounds(study), study.training
+    if not rates or (second and not network.members):
         return state.weights, 0
     network.load(state.weights)
-    train(network, server_batches(pools, image_count, study.training), rates, study.training, seed=seed)
+    batches = partial(server_batches, pools, image_count, config)
+    if second:
+        train_members(
+            network,
+            batches,
+            rates,
+            config.model_copy(update={"augment": "none"}),
+            typical=pools[0],
+            seed=seed,
+        )
+    else:
+        train(network, batches(), rates, config, seed=seed)
     stepped = network.weights(trained=True)
     problem = weights_problem(
         stepped, state.weights, parameters=network.trained_parameters, rates=rates, config=study.training
@@ -72,7 +86,7 @@ def train_on_pool(
             "Start a new study with a lower synthetic.step_rate.",
         )
     if study.synthetic.uses_phantoms:  # a backbone that has learned on phantoms does worse on real images
-        stepped = state.weights | {name: value for name, value in stepped.items() if name.startswith("head.")}
+        stepped = state.weights | {name: value for name, value in stepped.items() if is_head(name)}
     return stepped, len(rates)
 
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedward.classifier.members import MemberHead
+from fedward.classifier.network import is_head
 from fedward.config.recipe import TrainingConfig
 from fedward.storage.packing import Arrays
 
@@ -35,6 +37,14 @@ def _largest_change(after: NDArray[Any], before: NDArray[Any]) -> float:
     return float(max(change.max(), -change.min()))
 
 
+def _head_reach(name: str, sent: Arrays) -> float:
+    """A member's head steps in standardised units, and its bias makes up for the mean of inputs whose length is √D."""
+    if not name.startswith("members."):
+        return 1
+    inputs = sent[name.replace(".bias", ".weight")].shape[1]
+    return MemberHead.GAIN / MemberHead.LEAST_SPREAD * (inputs if name.endswith(".bias") else 1)
+
+
 def weights_problem(
     trained: Arrays,
     sent: Arrays,
@@ -51,7 +61,9 @@ def weights_problem(
     for name, before in sent.items():
         if name in parameters:
             largest = float(np.abs(before).max())
-            rate_sum = sum(rates) * (config.head_rate_factor if name.startswith("head.") else 1)
+            rate_sum = sum(rates) * (
+                config.head_rate_factor * _head_reach(name, sent) if is_head(name) else 1
+            )
             rounding = len(rates) * largest * 1e-6
             limit = rate_sum * (ADAM_REACH + config.weight_decay * largest) + rounding
         else:

@@ -1,13 +1,16 @@
 """A site's answers while the classifier trains: it harmonises, trains and validates."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING
 
 from fedward.classifier import probe
 from fedward.classifier.heads import ProbeHead
-from fedward.classifier.network import embedding
-from fedward.classifier.schedule import site_rates
-from fedward.classifier.train import predict, site_batches, train
+from fedward.classifier.network import embedding, in_stage
+from fedward.classifier.prediction import predict
+from fedward.classifier.schedule import lead_rounds, site_rates
+from fedward.classifier.second_stage import train_members, train_presence
+from fedward.classifier.train import site_batches, train
 from fedward.config.site_policy import Budget
 from fedward.harmonisation.fitting import TranslatorFitting
 from fedward.images import ImageSet
@@ -58,7 +61,9 @@ class ClassifierHandlers:
 
     def train(self, request: Train) -> Update:
         gate.require(HANDLERS[Train].releases, self.site.config.release, None)  # to fail before the work
-        if budget.wastes_budget(self.study, self.site.config.privacy):
+        # No private training covers the second stage.
+        unfit = self.site.allowance and self.study.network.has_second_stage
+        if unfit or budget.wastes_budget(self.study, self.site.config.privacy):
             raise SiteFault(Fault.NEEDS_PRIVATE_RECIPE)
         study, model = self.study, self.held.load(request)
         if self.site.allowance and self.held.translates:
@@ -68,17 +73,28 @@ class ClassifierHandlers:
         own, pool = self.held.training(), self.held.pool(request.pool) if request.pool else None
         rates, loss, spend = site_rates(study, request.round, len(own)), math.nan, None
         mu = study.strategy.mu if study.strategy.algorithm == "fedprox" else 0.0
+        seed = derive_seed(study.seed, "train", self.site.name, request.round)
+        batches, second = (
+            partial(site_batches, own, pool, study, request.round),
+            request.round >= lead_rounds(study),
+        )
         if allowance := self.site.allowance:
             from fedward.classifier.private import train_privately
 
             spend = budget.next_spend(self.site, allowance, request.round, len(own))
             view = own.for_epoch(study.training, request.round, 0)
             train_privately(model, view, pool, rates, study, spend=spend, mu=mu)
+        elif second:
+            loss = train_members(model, batches, rates, study.training, typical=own, seed=seed, mu=mu)
+            if model.presence is not None:
+                worst = len(study.classes) - 1
+                train_presence(
+                    model, own, self.held.normal(), rates, study.training, worst_class=worst, seed=seed, mu=mu
+                )
         else:
-            seed = derive_seed(study.seed, "train", self.site.name, request.round)
             loss = train(
                 model,
-                site_batches(own, pool, study, request.round),
+                batches(),
                 rates,
                 study.training,
                 seed=seed,
@@ -90,7 +106,7 @@ class ClassifierHandlers:
             image_count=len(own),
             loss=loss if math.isfinite(loss) else None,
             spend=spend,
-            arrays=model.weights(trained=True),
+            arrays=in_stage(model.weights(trained=True), second=second),
         )
 
     def _sum_for_probe(self, head: ProbeHead, allowance: Budget, round_index: int) -> Update:
@@ -107,8 +123,9 @@ class ClassifierHandlers:
 
     def validate(self, request: Validate) -> Scores:
         model, examples = self.held.load(request), self.held.validation()
-        images = examples.images
+        images, members = examples.images, bool(in_stage(request.arrays, second=True))
+        probabilities = predict(model, examples, members=members)
         predictions = Predictions(
-            images.labels, predict(model, examples), images.groups, self.site.config.release.min_patients
+            images.labels, probabilities, images.groups, self.site.config.release.min_patients
         )
         return Scores(cohort=self.site.cohort, auc=predictions.auc, loss=predictions.loss)

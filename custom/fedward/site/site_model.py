@@ -38,7 +38,7 @@ class SiteModel:
     def validation(self) -> FeatureSource:
         data = self.site.enough_of(self.site.data, "validation")
         if len(self._examples.get("validation", ())) != sum(data.counts("validation")):
-            images = data.images("validation", size=self.study.network.image_size)
+            images = data.images("validation", size=self.study.network.input_size)
             self._examples["validation"] = self.wrap(self.translated(images))
         return self._examples["validation"]
 
@@ -73,9 +73,28 @@ class SiteModel:
 
     def training(self) -> FeatureSource:
         if "train" not in self._examples:
-            images = self.site.data.images("train", size=self.study.network.image_size)
+            images = self.site.data.images("train", size=self.study.network.input_size)
             self._examples["train"] = self.wrap(self.translated(images), bf16=True)
         return self._examples["train"]
+
+    def normal(self) -> FeatureSource:
+        """The training scans that show no lesion."""
+        if "normal" not in self._examples:
+            images = self.site.data.normal_images("train", size=self.study.network.input_size)
+            self._examples["normal"] = self.wrap(
+                self.translated(images) if len(images) else images, bf16=True
+            )
+        return self._examples["normal"]
+
+    def tested(self, images: ImageSet) -> FeatureSource:
+        """The last set is kept, because a test and the delivery that follows it judge the same images."""
+        key = f"tested {images.digest}"
+        if key not in self._examples:
+            self._examples = {
+                name: it for name, it in self._examples.items() if not name.startswith("tested")
+            }
+            self._examples[key] = self.wrap(self.translated(images))
+        return self._examples[key]
 
     def pool(self, digest: str) -> FeatureSource:
         if digest not in self._examples:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from fedward.config.recipe import NetworkConfig
@@ -20,8 +21,24 @@ def draw_pool(count: int, *, seed: int, network: NetworkConfig, device: torch.de
         count, seed=seed, size=min(round(size * OVERSAMPLING), MAX_DRAWN_SIZE), device=device
     ):
         pictures = torch.stack([batch.images, batch.masks], dim=1).float()
-        pictures = functional.interpolate(pictures, (size, size), mode="bilinear", antialias=True)
+        if network.keep_proportions:
+            pictures = torch.cat(
+                [
+                    _padded(it[None], aspect, size)
+                    for it, aspect in zip(pictures, batch.aspect.tolist(), strict=True)
+                ]
+            )
+        else:
+            pictures = functional.interpolate(pictures, (size, size), mode="bilinear", antialias=True)
         planes.append(pictures.round().byte().cpu().numpy())
         labels.append(batch.labels.cpu().numpy())
     images, masks = np.concatenate(planes)[:count].swapaxes(0, 1).copy()
     return {"images": images, "masks": masks, "labels": np.concatenate(labels)[:count]}
+
+
+def _padded(picture: Tensor, aspect: float, size: int) -> Tensor:
+    """As a site pads a scan: centred across, with its top at the top."""
+    height, width = round(size / max(aspect, 1)), round(size * min(aspect, 1))
+    left = (size - width) // 2
+    fitted = functional.interpolate(picture, (height, width), mode="bilinear", antialias=True)
+    return functional.pad(fitted, (left, size - width - left, 0, size - height))
