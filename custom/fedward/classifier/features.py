@@ -165,7 +165,8 @@ class FrozenFeatures(FeatureSource):
         if index not in self._views:
             if (len(self._views) + 1) * len(self) > MAX_HELD_IMAGES and self._views:
                 self._views.popitem()
-            planes = np.empty((2, *self.images.images.shape), np.uint8)
+            size = self._model.config.image_size
+            planes = np.empty((2, len(self), size, size), np.uint8)
             with torch.random.fork_rng(devices=[]):
                 for row, image in enumerate(self.images.images):
                     torch.default_generator.manual_seed(derive_seed("view", index, digest({"image": image})))
