@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from sklearn.metrics import recall_score, roc_auc_score
 
-from fedward.inference import load_model
+from fedward.inference import Prediction, load_model
 from fedward.inference.batch import overlay
 from fedward.metrics.feature_distances import distances_from, is_unfamiliar, reference_images
 from fedward.metrics.summaries import FeatureStats
@@ -101,8 +101,8 @@ def test_the_model_holds_no_vector_of_any_sites_images(unbroken):
     card = load_model(unbroken).card
     assert [site.centre for site in card.familiar] == [None] * 3
     network = load_model(unbroken).network
-    drawn = torch.from_numpy(reference_images(card.study.network.image_size))[:, None].float()
-    np.testing.assert_allclose(card.reference, network.analyse(drawn)[2].mean(0).detach(), atol=1e-4)
+    drawn = torch.from_numpy(reference_images(card.study.network.input_size))[:, None].float()
+    np.testing.assert_allclose(card.reference, network.examine(drawn).embeddings.mean(0).detach(), atol=1e-4)
 
 
 def test_a_scan_is_predicted_whatever_its_name_and_masks_are_counted(cli, unbroken, exports, tmp_path):
@@ -127,5 +127,7 @@ def test_a_screen_capture_gets_its_scans_answer_and_a_doppler_image_gets_none(un
 def test_an_overlay_leaves_out_the_padding():
     saliency = np.zeros((8, 8), np.float32)
     saliency[2:4] = 1  # the lower half of a picture that fills the upper half of the square
-    red = np.asarray(overlay(np.zeros((50, 100), np.uint8), saliency, padded=True))[:, 50, 0]
+    red = np.asarray(
+        overlay(np.zeros((50, 100), np.uint8), Prediction(None, saliency=saliency), padded=True)
+    )[:, 50, 0]
     assert not red[:15].any() and red[35:42].min() > 100

@@ -42,7 +42,14 @@ TINY_IN_ANY_RELEASE = (
     "synthetic.screen.max_distance=1000",
     "harmonisation.translator.max_steps=2",
 )
-TINY = (*TINY_IN_ANY_RELEASE, "training.min_steps=0", "strategy.max_counted_images=null")
+TINY = (
+    *TINY_IN_ANY_RELEASE,
+    "training.min_steps=0",
+    "strategy.max_counted_images=null",
+    "network.members=[]",
+    "network.finds_lesions=false",
+    "training.views=6",
+)
 # The same with the default's phantoms, and the private recipe.
 PHANTOMS = (
     "synthetic.source=phantom",

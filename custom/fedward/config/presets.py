@@ -13,6 +13,7 @@ from fedward.config.study import StudyConfig
 from fedward.errors import InputError
 
 PRESETS = {path.stem: path for path in sorted((Path(__file__).parent.parent / "presets").glob("*.yaml"))}
+EDITION = 2  # raise it in a release that changes a preset, so that unfinished studies keep their recipes
 TEXT_KEYS = (
     "name",
     "purpose",

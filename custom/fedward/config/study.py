@@ -159,6 +159,11 @@ class StudyConfig(Settings):
                 "privacy.epsilon would drown this recipe in noise. "
                 "Use the preset breast-ultrasound-private, which takes any privacy.epsilon."
             )
+        if self.privacy.epsilon and self.network.has_second_stage:
+            raise ValueError(
+                "privacy.epsilon does not cover an ensemble or the finder of presence. Use the preset "
+                "breast-ultrasound-private, or set network.members=[] and network.finds_lesions=false."
+            )
         return self
 
     @property
@@ -169,6 +174,18 @@ class StudyConfig(Settings):
     def is_benign_or_malignant(self) -> bool:
         """The question that BI-RADS answers too."""
         return tuple(name.casefold() for name in self.classes) == PHANTOM_CLASSES
+
+    @property
+    def may_dismiss(self) -> bool:
+        """Whether the model may answer that there is no lesion."""
+        return self.network.scores_presence and self.is_benign_or_malignant
+
+    @property
+    def outlines_lesions(self) -> bool:
+        """Other heads' patch scores may be mere attention."""
+        return self.network.scores_presence or (
+            self.synthetic.uses_phantoms and self.network.head != "pooled"
+        )
 
     @property
     def key(self) -> str:

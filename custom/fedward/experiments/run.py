@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from fedward.config.presets import PRESETS, load_study
+from fedward.config.presets import EDITION, PRESETS, load_study
 from fedward.config.study import CENTRALISED, StudyConfig
 from fedward.errors import InputError
 from fedward.experiments.sites import prepare_sites
@@ -41,16 +41,18 @@ def run(
 
 
 def as_it_began(study: StudyConfig, out: Path, tell: Tell) -> StudyConfig:
-    """The study in `out`, if release 0.1 began it and only the presets have changed since. Otherwise `study`."""
+    """The study in `out`, if an earlier release began it and only the presets have changed since. Otherwise `study`."""
     path = out / "study.json"
     stored = read_json(path, format_version=1) if path.is_file() else {}
-    if "study" not in stored or "reader" in stored:  # that release named no reader
+    if "study" not in stored or stored.get("presets") == EDITION:
         return study
     earlier = StudyConfig.model_validate(stored["study"])
     changes = set(study.differences(earlier))
     if not changes or not any(changes <= set(load_study(name).differences(earlier)) for name in PRESETS):
         return study
-    tell("Release 0.1 began this study, so it keeps that release's recipe. For today's, give another --out.")
+    tell(
+        "An earlier release began this study, so it keeps that release's recipe. For today's, give another --out."
+    )
     return earlier.model_copy(update={"federation": study.federation})
 
 

@@ -26,7 +26,7 @@ def prepare_sites(
             problems.append(f"Site {name}: {error}")
     if problems:
         raise InputError("\n".join(problems))
-    overlap.refuse_shared_pictures(folders, with_normals=study.network.finds_lesions)
+    overlap.refuse_shared_pictures(folders, with_normals=study.network.scores_presence)
     overlap.carry_over_records(study, folders)
     overlap.note_folders(out, folders)
     return folders

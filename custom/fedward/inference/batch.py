@@ -8,12 +8,13 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from fedward.errors import InputError
 from fedward.inference.cases import Unit, case_rows, keys_of, known_at
 from fedward.inference.model import Model, Prediction, images_under
 from fedward.intake.images.reader import read_image
+from fedward.metrics.lesions import NO_LESION, lesion_area
 from fedward.protocol.progress import Progress, ProgressCallback
 from fedward.storage.files import CsvCell, atomic_path, write_csv
 
@@ -73,7 +74,7 @@ def predict_to_table(
         if by:
             keys = keys_of(one, known)
             rows[-1] += keys[:3]
-            images.append((name, keys, replace(one, saliency=None)))
+            images.append((name, keys, replace(one, saliency=None, outline=None)))
             counts["unassigned"] += by != "image" and not one.error and not getattr(keys, by)
         counts.update(
             ["unreadable" if one.is_scan else "not scans"]
@@ -93,19 +94,28 @@ def _save_overlay(model: Model, one: Prediction, folder: Path, stems: Counter[st
     name = f"{stem}.saliency{'' if stems[stem.casefold()] == 1 else stems[stem.casefold()]}.png"
     with atomic_path(folder / name) as scratch:
         grey, padded = read_image(one.path, model.reading), model.card.study.network.keep_proportions
-        overlay(grey, one.saliency, padded=padded).save(scratch, "PNG", compress_level=1)
+        overlay(grey, one, padded=padded).save(scratch, "PNG", compress_level=1)
     return name
 
 
-def overlay(grey: NDArray[np.uint8], saliency: NDArray[np.float32], *, padded: bool) -> Image.Image:
-    """`padded` says that the network saw the picture in its own proportions, within a square."""
+def overlay(grey: NDArray[np.uint8], one: Prediction, *, padded: bool) -> Image.Image:
+    """The lesion's outline, or where there is none to draw, a tint where the model looked. "No lesion" gets neither.
+
+    `padded` says that the network saw the picture in its own proportions, within a square.
+    """
     image = Image.fromarray(grey).convert("RGB")
     image.thumbnail((OVERLAY_SIDE, OVERLAY_SIDE))
-    side = len(saliency)
+    if one.saliency is None or one.prediction == NO_LESION:
+        return image
+    side = len(one.saliency)
     height, width = (side * length / max(grey.shape) if padded else side for length in grey.shape)
     seen = ((side - width) / 2, 0, (side + width) / 2, height)
-    strength = Image.fromarray((saliency * 130).astype(np.uint8)).resize(
-        image.size, Image.Resampling.BICUBIC, seen
-    )
+    if one.outline is not None and (area := lesion_area(one.outline, image.size, seen)).any():
+        around = np.asarray(Image.fromarray(area.astype(np.uint8)).filter(ImageFilter.MaxFilter(5))) > area
+        strength = Image.fromarray(around)  # outside the lesion, so that its margin stays visible
+    else:
+        strength = Image.fromarray((one.saliency * 130).astype(np.uint8)).resize(
+            image.size, Image.Resampling.BICUBIC, seen
+        )
     image.paste((255, 90, 0), mask=strength)
     return image

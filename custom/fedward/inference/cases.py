@@ -10,6 +10,7 @@ import numpy as np
 
 from fedward.config.site_settings import load_site_config
 from fedward.inference.model import Model, Prediction
+from fedward.metrics.lesions import NO_LESION
 from fedward.metrics.pooling import numbered, pool
 from fedward.metrics.predictions import predicted
 from fedward.storage.files import CsvCell
@@ -86,6 +87,8 @@ def case_rows(
 def _pooled(
     model: Model, images: Sequence[Prediction], views: Sequence[tuple[str, str]]
 ) -> tuple[float, str]:
+    if all(one.prediction == NO_LESION for one in images):
+        return 0.0, NO_LESION
     probabilities = np.array([list(one.probabilities.values()) for one in images])
     pooled = pool(probabilities, np.zeros(len(images), np.int64), numbered(views), model.decision.pooling)
     label = predicted(pooled, model.threshold)[0]

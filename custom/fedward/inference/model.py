@@ -23,6 +23,7 @@ from fedward.intake.images.scan import Reading, reading_at
 from fedward.intake.labels.masks import pair_masks
 from fedward.intake.listing import list_images
 from fedward.metrics.feature_distances import is_unfamiliar
+from fedward.metrics.lesions import NO_LESION, is_dismissed, without_verdict
 from fedward.metrics.predictions import predicted
 from fedward.storage import model_folder, packing
 from fedward.storage.model_folder import ModelCard
@@ -37,7 +38,7 @@ class Prediction:
 
     path: Path
     probability: float | None = None  # of the last class when there are two, or else of the predicted one
-    prediction: str | None = None
+    prediction: str | None = None  # a class, or 'no lesion' with a probability of 0
     probabilities: dict[str, float] = field(default_factory=dict)
     unfamiliar: bool | None = None  # unlike every training site's images; None if the model cannot tell
     saliency: NDArray[np.float32] | None = field(
@@ -46,6 +47,8 @@ class Prediction:
     error: str | None = None
     is_scan: bool = True  # false where `error` says what the file is instead
     header: Header = field(default_factory=Header, repr=False, compare=False)
+    # By patch, the log-odds of lying in the lesion. None if the model draws no outlines, or finds no lesion.
+    outline: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
 
 
 class Model:
@@ -94,25 +97,34 @@ class Model:
     def network_input(self, image: NDArray[np.uint8], shape: Sequence[int]) -> NDArray[np.uint8]:
         """`shape` is the picture's own, which `image` may have been stretched from."""
         network = self.card.study.network
-        return network_input(image, network.image_size, shape=shape if network.keep_proportions else None)
+        return network_input(image, network.input_size, shape=shape if network.keep_proportions else None)
 
     @torch.no_grad()
     def _predict(self, readable: list[tuple[Path, NDArray[np.uint8]]]) -> Iterator[Prediction]:
         classifier = self.network.classifier
         levels = torch.from_numpy(np.stack([image for _, image in readable]))
         with full_float32():
-            found, features, embedded = self.network.analyse(levels[:, None].to(classifier.mean))
-        probabilities, evidence = found.cpu().numpy(), classifier.evidence(features).cpu().numpy()
+            found = self.network.examine(levels[:, None].to(classifier.mean))
+        presence = None if found.presence is None else found.presence.cpu().numpy()
+        dismissed = is_dismissed(presence, self.decision, len(readable))
+        probabilities = without_verdict(found.probabilities.cpu().numpy(), dismissed)
+        evidence, patch_logits = (
+            classifier.evidence(found.features).cpu().numpy(),
+            found.patch_logits.cpu().numpy(),
+        )
         side, familiar = round(evidence.shape[1] ** 0.5), self.card.familiar
-        flags = is_unfamiliar(embedded.cpu().numpy(), familiar, self.card.reference) if familiar else None
+        flags = (
+            is_unfamiliar(found.embeddings.cpu().numpy(), familiar, self.card.reference) if familiar else None
+        )
         for at, label in enumerate(predicted(probabilities, self.threshold)):
             yield Prediction(
                 path=readable[at][0],
                 probability=float(probabilities[at, 1 if len(self.classes) == 2 else label]),
-                prediction=self.classes[label],
+                prediction=NO_LESION if dismissed[at] else self.classes[label],
                 probabilities=dict(zip(self.classes, probabilities[at].tolist(), strict=True)),
                 unfamiliar=None if flags is None else bool(flags[at]),
                 saliency=evidence[at].reshape(side, side) / max(evidence[at].max(), 1e-12),
+                outline=patch_logits[at] if self.card.study.outlines_lesions and not dismissed[at] else None,
             )
 
 

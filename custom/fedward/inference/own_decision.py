@@ -7,11 +7,12 @@ from typing import NamedTuple
 from fedward.classifier.devices import best_device
 from fedward.classifier.features import feature_source
 from fedward.classifier.network import Classifier
-from fedward.classifier.train import predict_as_delivered
+from fedward.classifier.prediction import examine
 from fedward.errors import InputError
 from fedward.harmonisation.fitting import translated
 from fedward.harmonisation.translators import load_translator
 from fedward.intake.site_data import SiteData, open_study_data
+from fedward.metrics.lesions import NO_LESION, lesion_floor
 from fedward.metrics.predictions import Predictions
 from fedward.metrics.summaries import Decision, Metrics
 from fedward.metrics.threshold import decide
@@ -22,6 +23,9 @@ from fedward.storage.site_decision import SiteDecision, write_site_decision
 
 FEWEST_OF_A_CLASS = 5
 USUAL_SENSITIVITY = 0.9
+_NO_ROOM = (
+    f"That sensitivity leaves no room for a dismissed cancer, so here the model never answers '{NO_LESION}'."
+)
 _NO_RECORD = (
     "This site folder has no record of training the model, so all its patients were used. If some of them did train "
     "it, the threshold is too high: calibrate in the site folder that took part in the study."
@@ -49,18 +53,27 @@ def calibrate_at_home(site_dir: Path, model_dir: Path, *, sensitivity: float | N
         )
     network = Classifier(card.study.network, 2).to(device)
     network.load(model_folder.read_weights(folder, card))
-    images = data.images("test", size=card.study.network.image_size)
+    images = data.images("test", size=card.study.network.input_size)
     examples = feature_source(translated(images, load_translator(card, site_dir), site_dir, device), network)
-    raw = Predictions(images.labels, predict_as_delivered(network, examples, Decision())[0], images.groups)
+    found = examine(network, examples, Decision())
+    raw, cut_off = (
+        Predictions(images.labels, found.probabilities, images.groups),
+        card.decision.no_lesion_below,
+    )
+    if cut_off is not None and found.presence is not None:  # it may fall, and never rises
+        cut_off = min(cut_off, lesion_floor(found.presence[images.labels == 1]))
     wanted = sensitivity or card.study.evaluation.sensitivity or USUAL_SENSITIVITY
-    decision = decide([raw.calibration_scores()], sensitivity=wanted)
+    decision = decide([raw.calibration_scores()], sensitivity=wanted, no_lesion_below=cut_off)
     decision = decision.model_copy(update={"pooling": card.decision.pooling})
     own = SiteDecision(decision=decision, sensitivity=wanted, patients=sum(counts), day=date.today())
     write_site_decision(site_dir, card.weights_digest, own)
-    before, after = (raw.under(it).rates() for it in (card.decision, decision))
-    return Recalibration(
-        own, before, after, list(filter(None, [own.caution(classes[1]), "" if known else _NO_RECORD]))
-    )
+    before, after = (raw.under(it, found.presence).rates() for it in (card.decision, decision))
+    cautions = [
+        own.caution(classes[1]),
+        *[_NO_RECORD] * (not known),
+        *[_NO_ROOM] * (decision.no_lesion_below != cut_off),
+    ]
+    return Recalibration(own, before, after, list(filter(None, cautions)))
 
 
 def _untrained(site_dir: Path, card: ModelCard) -> tuple[SiteData, bool]:

@@ -275,7 +275,7 @@ def open_study_data(site_dir: Path, study: StudyConfig) -> SiteData:
         reader=study.reader,
         keep_proportions=study.network.keep_proportions,
         only_tests=study.evaluation.model is not None,
-        with_normals=study.network.finds_lesions,
+        with_normals=study.network.scores_presence,
     )
 
 

@@ -23,7 +23,11 @@ def pool(probabilities: Floats, cases: Labels, lesions: Labels, rule: Pooling) -
     """(N, K) to (cases, K). Both are numbered from 0, and `lesions` is equal for the images of one exam and side."""
     if rule == "mean" and probabilities.shape[1] == 2:
         # Of log-odds, so that calibration before or after gives the same.
-        mean = expit(np.bincount(lesions, log_odds(probabilities[:, 1])) / np.bincount(lesions).clip(min=1))
+        shown = probabilities[:, 1] > 0  # a view with no lesion says nothing about the one in the others
+        views = np.bincount(lesions, shown)
+        mean = expit(np.bincount(lesions, log_odds(probabilities[:, 1]) * shown) / views.clip(min=1)) * (
+            views > 0
+        )
         probabilities = np.column_stack([1 - mean, mean])[lesions]
     worst = np.zeros((cases.max() + 1, probabilities.shape[1]))
     # For each class, the highest probability that an image has that class or a later one.

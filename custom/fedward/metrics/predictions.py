@@ -14,6 +14,7 @@ from fedward.metrics import predictions
 from fedward.metrics.auc import Labels, Statistic, auc, weighted_auc
 from fedward.metrics.bins import binned, log_odds
 from fedward.metrics.intervals import Estimate, auc_interval, effective_size, share_estimate
+from fedward.metrics.lesions import is_dismissed, without_verdict
 from fedward.metrics.pooling import numbered, pool
 from fedward.metrics.summaries import RESAMPLES, Bin, CalibrationScores, Decision, Metrics, Pooling
 
@@ -59,10 +60,12 @@ class Predictions:
             views=list(itertools.compress(self.views, which)),
         )
 
-    def under(self, decision: Decision) -> "Predictions":
+    def under(self, decision: Decision, presence: NDArray[np.float32] | None = None) -> "Predictions":
         """Uncalibrated predictions of two classes, as a model with this decision gives them."""
         positive = expit(decision.slope * log_odds(self.probabilities[:, 1]) + decision.intercept)
-        probabilities = np.column_stack([1 - positive, positive])
+        probabilities = without_verdict(
+            np.column_stack([1 - positive, positive]), is_dismissed(presence, decision, len(positive))
+        )
         return replace(
             self, probabilities=probabilities, threshold=decision.threshold, pooling=decision.pooling
         )
@@ -147,9 +150,10 @@ class Predictions:
         own, fewest = self.labels == label, max(min_cell, self.min_patients)
         if self.probabilities.shape[1] != 2:
             return ()
-        return tuple(
-            binned(label, log_odds(self.probabilities[own, 1]), self.groups[own], min_patients=fewest)
-        )
+        logits, dismissed = log_odds(self.probabilities[:, 1]), self.probabilities[:, 1] == 0
+        # At minus infinity, one dismissed image would wreck its bin's mean and spread.
+        logits[dismissed] = logits[~dismissed].min(initial=log_odds(np.array(self.threshold))) - 1
+        return tuple(binned(label, logits[own], self.groups[own], min_patients=fewest))
 
     def bins(self, *, min_cell: int) -> tuple[Bin, ...]:
         """Of both classes, or of neither if one has too few patients."""

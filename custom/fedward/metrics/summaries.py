@@ -38,6 +38,9 @@ class CalibrationScores(Settings):
     with_training: Bins = ()
     # The patients who have several images of one exam and side, as each rule scores them.
     pooled: dict[Pooling, Bins] = added_key({})
+    lesion_floor: float | None = added_key(
+        None, le=0
+    )  # a rounded lesion score below those of the site's cancers
 
     @property
     def has_both_classes(self) -> bool:
@@ -58,6 +61,9 @@ class Decision(Settings):
     cases: NonNegativeInt | None = None
     cases_needed: PositiveInt | None = None
     pooling: Pooling = added_key("highest")
+    no_lesion_below: float | None = added_key(
+        None
+    )  # in log-odds that there is any lesion. None dismisses nothing.
 
     @property
     def is_calibrated(self) -> bool:
@@ -150,6 +156,24 @@ class BesideRadiologist(Settings):
     biopsies: Biopsies | None
 
 
+class Dismissals(Settings):
+    """How many test images of one kind got the answer "no lesion"."""
+
+    images: PositiveInt
+    dismissed: NonNegativeInt
+    share: Share
+
+
+class LesionFinding(Settings):
+    """Each part is None if it does not apply, or would stand on too few patients."""
+
+    normal: Dismissals | None = None
+    benign: Dismissals | None = None
+    malignant: Dismissals | None = None
+    dice: Share | None = None
+    outlined: PositiveInt | None = None  # the images behind it
+
+
 class SiteMetrics(Metrics):
     accuracy_at_half: Share  # as the papers give it: of the likeliest class
     calibration_error: Share | None
@@ -164,6 +188,7 @@ class SiteMetrics(Metrics):
     splits: dict[Split, SplitSize] = Field(default_factory=dict)  # those that the study used
     flow: ImageFlow | None = None
     reference_standard: str = added_key("", max_length=200)  # in the site's words
+    lesions: LesionFinding | None = added_key(None)
     per_exam: Metrics | None = added_key(None)
     declared_subgroups: dict[Word, Subgroups] = added_key({})  # those of the study that the site maps
     radiologist: BesideRadiologist | None = added_key(None)

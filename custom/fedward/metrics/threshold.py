@@ -8,6 +8,7 @@ import scipy  # loads scipy.optimize on first use, which prediction never makes
 from scipy.special import betainc, expit
 
 from fedward.metrics.bins import points
+from fedward.metrics.lesions import spent_cases
 from fedward.metrics.pooling import choose_pooling
 from fedward.metrics.summaries import Bin, CalibrationScores, Decision
 
@@ -16,8 +17,13 @@ CONFIDENCE = 0.85
 SLOPES = (0.05, 10.0)
 
 
-def decide(sites: Sequence[CalibrationScores], *, sensitivity: float | None) -> Decision:
-    """Platt's calibration, and the highest threshold that is likely to reach `sensitivity` on new patients."""
+def decide(
+    sites: Sequence[CalibrationScores], *, sensitivity: float | None, no_lesion_below: float | None = None
+) -> Decision:
+    """Platt's calibration, and the highest threshold that is likely to reach `sensitivity` on new patients.
+
+    The cancers that `no_lesion_below` dismisses are missed too. It is dropped if the sensitivity leaves no room for them.
+    """
     # A site that sent one class alone would shift the prevalence.
     whole = [one for site in sites if site.has_both_classes for one in site.bins]
     slope, intercept = _platt(whole) if whole else (1.0, 0.0)
@@ -26,6 +32,10 @@ def decide(sites: Sequence[CalibrationScores], *, sensitivity: float | None) -> 
     if sensitivity is not None:
         cases, needed = math.floor(sum(site.cases for site in sites)), cases_needed(sensitivity)
         rank = allowed_rank(cases, sensitivity)
+        if no_lesion_below is not None and rank > spent_cases(cases):
+            rank -= spent_cases(cases)  # order statistics of two scores add up (Tukey's equivalent blocks)
+        elif rank:
+            no_lesion_below = None
         # With too few cases, the best that can be done is to miss none of those at hand.
         known = held_out if rank else held_out + [one for site in sites for one in site.with_training]
         scores, _, positives = points(known)
@@ -41,6 +51,7 @@ def decide(sites: Sequence[CalibrationScores], *, sensitivity: float | None) -> 
         specificity=round(negatives[scores < cut].sum() / negatives.sum(), 4) if negatives.any() else None,
         cases=cases,
         cases_needed=needed,
+        no_lesion_below=no_lesion_below,
         pooling=choose_pooling(sites, cut=cut, sensitivity=sensitivity),
     )
 

@@ -75,6 +75,22 @@ def drifts(results: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def dismissals(sites: Mapping[str, Any]) -> str:
+    """How often the model found no lesion, over the sites that could say."""
+    sentences = []
+    for key, words in (
+        ("normal", "It found no lesion in {} of {} normal scans"),
+        ("malignant", "It dismissed {} of {} images of cancer"),
+    ):
+        given = {name: it for name, site in sites.items() if (it := (site["lesions"] or {}).get(key))}
+        if given:
+            dismissed, images = (sum(it[count] for it in given.values()) for count in ("dismissed", "images"))
+            sentences.append(
+                f"{words.format(dismissed, images)} ({dismissed / images:.0%}) at {', '.join(given)}."
+            )
+    return " ".join(sentences)
+
+
 def later_patients(study: Mapping[str, Any]) -> str:
     """Who was tested, if the study goes by time. Otherwise ''."""
     evaluation = study["evaluation"]

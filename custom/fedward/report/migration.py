@@ -30,11 +30,13 @@ def _fill_in(results: dict[str, Any]) -> None:
 
     test = results["test"]
     fill(results, drift=None, continued=None)
-    fill(results["decision"], pooling="highest")
+    fill(results["decision"], pooling="highest", no_lesion_below=None)
     for together in filter(None, [test, test.get("outside")]):
         fill(together, subgroups={}, radiologist=None)
     for site in test["sites"].values():
-        fill(site, per_exam=None, radiologist=None, declared_subgroups={}, reference_standard="")
+        fill(
+            site, per_exam=None, lesions=None, radiologist=None, declared_subgroups={}, reference_standard=""
+        )
 
 
 def _upgrade(results: dict[str, Any]) -> None:

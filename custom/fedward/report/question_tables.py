@@ -1,4 +1,4 @@
-"""The tables that only some studies have: drift, the radiologist, and subgroups over the sites."""
+"""The tables that only some studies have: drift, lesions, the radiologist, and subgroups over the sites."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,9 @@ def question_tables(results: Results) -> dict[str, PaperTable]:
     tables = {
         "drift": PaperTable(
             "The later patients beside the model's first test, with 95% intervals.", _drift(results)
+        ),
+        "lesions": PaperTable(
+            "Test images in which the model found no lesion, and its outlines.", _lesions(test["sites"])
         ),
         "radiologist": PaperTable(
             "AUCs on the test images that have a BI-RADS category, with 95% intervals.", _radiologist(test)
@@ -57,6 +60,30 @@ def _drift(results: Results) -> list[list[str]]:
                     ]
                 )
     return rows
+
+
+def _lesions(sites: Results) -> list[list[str]]:
+    def dismissed(it: Results | None) -> str:
+        return f"{it['dismissed']} of {it['images']} ({it['share']:.0%})" if it else WITHHELD
+
+    rows = [
+        [
+            "Site",
+            "Normal scans recognised",
+            "Benign lesions dismissed",
+            "Cancers dismissed",
+            "Mean Dice",
+            "Images with masks",
+        ]
+    ]
+    for name, site in sites.items():
+        if it := site["lesions"]:
+            outlines = (
+                (WITHHELD, WITHHELD) if it["dice"] is None else (f"{it['dice']:.2f}", str(it["outlined"]))
+            )
+            rows.append([name, *(dismissed(it[key]) for key in ("normal", "benign", "malignant")), *outlines])
+    given = [at for at in range(len(rows[0])) if any(row[at] != WITHHELD for row in rows[1:])]
+    return [[row[at] for at in given] for row in rows]
 
 
 def _kinds_of_site(test: Results) -> Iterator[tuple[str, Results]]:

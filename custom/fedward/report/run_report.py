@@ -65,6 +65,7 @@ def describe_run(folder: Path) -> dict[str, Any]:
         "paper_tables": paper_tables(results),
         "question_tables": question_tables(results),
         "rough_rates": claims.rates_from_bins(results),
+        "dismissals": claims.dismissals(main),
         "drifts": claims.drifts(results),
         "later_patients": claims.later_patients(results["study"]),
         "heterogeneity": heterogeneity(aucs) if len(aucs) > 1 else None,

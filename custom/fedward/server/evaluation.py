@@ -7,13 +7,14 @@ import numpy as np
 
 from fedward.classifier.features import feature_source
 from fedward.classifier.network import Classifier
-from fedward.classifier.train import predict_as_delivered
+from fedward.classifier.prediction import examine
 from fedward.config.subgroups import Groups
 from fedward.images import ImageSet
 from fedward.metrics import bins
 from fedward.metrics.across_sites import pooled_radiologist, pooled_subgroups
 from fedward.metrics.feature_distances import reference_images
 from fedward.metrics.intervals import Estimate, mean_auc
+from fedward.metrics.lesions import FEWEST_CANCERS, NO_LESION, choose_cut_off
 from fedward.metrics.summaries import RESAMPLES, Decision, FeatureStats, Metrics, SiteMetrics
 from fedward.metrics.threshold import decide
 from fedward.protocol.faults import Fault
@@ -35,7 +36,9 @@ def calibrate(
     stats = tuple(FeatureStats(**dict(it.distances)) for it in answers.given.values() if it.distances)
     if len(study.classes) > 2:
         return Decision(), stats, []
-    decision = decide([it.scores for it in answers.given.values()], sensitivity=study.evaluation.sensitivity)
+    scores = [it.scores for it in answers.given.values()]
+    cut_off = choose_cut_off(scores) if study.may_dismiss else None
+    decision = decide(scores, sensitivity=study.evaluation.sensitivity, no_lesion_below=cut_off)
     notes = [
         f"{site} had no part in calibration or the threshold: it {why}"
         for site, why in answers.missed.items()
@@ -46,6 +49,15 @@ def calibrate(
             notes.append(
                 f"{site} has too few validation patients of a class to release their scores. It had no part in calibration{more}."
             )
+    if study.may_dismiss and decision.no_lesion_below is None:
+        why = (
+            f"A safe cut-off needs {FEWEST_CANCERS} malignant validation patients, or about {6 * FEWEST_CANCERS} in all."
+            if cut_off is None
+            else "The sensitivity that was asked for leaves no room for a dismissed cancer."
+        )
+        notes.append(
+            f"The model never answers '{NO_LESION}', so it gives a verdict on a normal scan too. {why}"
+        )
     if not decision.is_calibrated:
         notes.append(
             "The probabilities are not calibrated, since no site has enough validation patients of both classes."
@@ -56,9 +68,13 @@ def calibrate(
 def reference_point(network: Classifier, weights: Arrays) -> tuple[float, ...]:
     """The point in feature space that sites measure their images from."""
     network.load(weights)
-    images = feature_source(ImageSet.unlabelled(reference_images(network.config.image_size)), network)
+    images = feature_source(ImageSet.unlabelled(reference_images(network.config.input_size)), network)
     return tuple(
-        predict_as_delivered(network, images, Decision())[1].mean(axis=0).astype(float).round(4).tolist()
+        examine(network, images, Decision(), members=False)
+        .embeddings.mean(axis=0)
+        .astype(float)
+        .round(4)
+        .tolist()
     )
 
 

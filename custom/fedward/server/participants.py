@@ -9,6 +9,7 @@ from typing import Generic, Literal, TypeVar
 
 from fedward import __version__
 from fedward.config.limits import MAX_MESSAGE_BYTES, too_large
+from fedward.config.presets import EDITION
 from fedward.config.reader_versions import FIRST_READER, ReaderVersion
 from fedward.config.settings import Settings, added_key
 from fedward.config.study import CENTRALISED, StudyConfig
@@ -64,12 +65,15 @@ class Enrolment(Settings):
     study: StudyConfig
     members: dict[str, Participant]
     reader: ReaderVersion = FIRST_READER  # release 0.1 named none
+    presets: int = 1  # their edition when the study began
     # The invited sites that take no part: those that declined, and those that did not decide in time.
     left_out: dict[str, Literal["declined", "undecided"]] = added_key({})
 
     @property
     def key(self) -> str:
-        content = self.model_dump_json(exclude={"study": {"federation", "reader"}, "reader": True})
+        content = self.model_dump_json(
+            exclude={"study": {"federation", "reader"}, "reader": True, "presets": True}
+        )
         return hashlib.sha256(content.encode()).hexdigest()
 
     def resumed(self, study: StudyConfig) -> StudyConfig:
@@ -221,6 +225,7 @@ class Participants:
         enrolment = Enrolment(
             study=self.study,
             reader=self.study.reader,
+            presets=EDITION,
             members={site: Participant.of(status) for site, status in checked.given.items()},
             left_out={
                 site: "declined" if replies[site] == DECLINED else "undecided" for site in checked.missed

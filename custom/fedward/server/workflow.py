@@ -8,8 +8,9 @@ from pathlib import Path
 from torch.utils.tensorboard import SummaryWriter
 
 from fedward.classifier.devices import best_device
+from fedward.classifier.encoder import require_backbone
 from fedward.classifier.features import FeatureSource, feature_source
-from fedward.classifier.network import Classifier, require_backbone
+from fedward.classifier.network import Classifier
 from fedward.config.study import StudyConfig
 from fedward.errors import InputError
 from fedward.images import ImageSet

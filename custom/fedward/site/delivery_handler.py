@@ -6,6 +6,7 @@ from fedward.protocol.faults import Fault, SiteFault
 from fedward.protocol.messages import Deliver, Receipt
 from fedward.site import gate, ledger, own_results
 from fedward.site.membership import membership_test
+from fedward.site.tested_patients import patients_to_test
 from fedward.storage.packing import digest
 
 if TYPE_CHECKING:
@@ -19,17 +20,17 @@ def receive(site: "SiteStudy", request: Deliver) -> Receipt:
             "The weights that came are not those of the model's card."
         )
     pool = site.received[request.pool] if request.pool else {}
-    data, _ = site.evaluation.test_data(card.cohorts, card.study.name, card.first_tested_on)
-    tested = site.evaluation.predictions(request, card.decision, data, "test")
-    own_results.keep(site.folder, request, weights, pool, data, tested)
+    data, _ = patients_to_test(site, card.cohorts, card.study.name, card.first_tested_on)
+    tested = site.evaluation.on_test(request, card.decision, data)
+    own_results.keep(site.folder, request, weights, pool, data, tested.predictions, tested.dismissed)
     entries = ledger.read(site.folder).entries
     if any((entry.study_key, entry.kind) == (site.study.key, "update") for entry in entries):
-        trained = site.evaluation.predictions(request, card.decision, site.data, "train")
+        trained = site.evaluation.on_training(request, card.decision)
         ledger.record(
             site.folder,
             **gate.origin(site.name, site.study, site.submitter, site.one_machine),
             kind="membership",
             blob=b"",
-            membership=membership_test(trained, tested),
+            membership=membership_test(trained, tested.predictions),
         )
     return Receipt(cohort=site.cohort)

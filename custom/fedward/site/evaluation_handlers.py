@@ -1,21 +1,24 @@
 """A site's answers about a finished classifier: it calibrates and tests."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedward.classifier.train import predict_as_delivered
-from fedward.config.study import Split
+from fedward.classifier.features import FeatureSource
+from fedward.classifier.network import Classifier
+from fedward.classifier.prediction import examine
+from fedward.config.study import PHANTOM_CLASSES, Split
 from fedward.config.subgroups import group_of
 from fedward.images import ImageSet
 from fedward.intake.site_data import SiteData
 from fedward.metrics.feature_distances import distances_from
+from fedward.metrics.lesions import dice, dismissals, is_dismissed, lesion_floor, without_verdict
 from fedward.metrics.predictions import Predictions
 from fedward.metrics.radiologist import beside_radiologist
-from fedward.metrics.summaries import Decision
-from fedward.protocol.faults import Fault, SiteFault
+from fedward.metrics.summaries import Decision, LesionFinding
 from fedward.protocol.messages import (
     AboutModel,
     Calibrate,
@@ -24,12 +27,22 @@ from fedward.protocol.messages import (
     Evaluation,
 )
 from fedward.sampling import derive_seed
-from fedward.site import lineage, training_record
+from fedward.site import training_record
 from fedward.site.cohort_counts import image_flow, split_sizes
 from fedward.site.suppression import site_metrics
+from fedward.site.tested_patients import patients_to_test
 
 if TYPE_CHECKING:
     from fedward.site.site_study import SiteStudy
+
+
+class Examined(NamedTuple):
+    """What the finished model says about some images."""
+
+    images: ImageSet
+    predictions: Predictions
+    dismissed: NDArray[np.bool_]
+    patch_logits: NDArray[np.float32]
 
 
 class EvaluationHandlers:
@@ -43,47 +56,58 @@ class EvaluationHandlers:
             self.held.validation(),
             self.site.config.release.min_patients,
         )
-        images = examples.images
-        probabilities, embeddings = predict_as_delivered(model, examples, Decision())
+        images, found = examples.images, examine(model, examples, Decision())
         views = self.site.enough_of(self.site.data, "validation").views("validation")
-        scores = Predictions(
-            images.labels, probabilities, images.groups, fewest, views=views
-        ).calibration_scores()
+        validated = Predictions(images.labels, found.probabilities, images.groups, fewest, views=views)
+        scores, parts = validated.calibration_scores(), [(images, found)]
         if len(self.study.classes) == 2 and not scores.cases and not self.site.allowance:
-            both = ImageSet.join([images, self.held.training().images])
-            if len(cases := both.select(both.labels == 1)):
-                found = predict_as_delivered(model, self.held.wrap(cases), Decision())[0]
-                bins = Predictions(cases.labels, found, cases.groups, fewest).class_bins(1)
-                scores = scores.model_copy(update={"with_training": bins})
+            parts.append((self.held.training().images, examine(model, self.held.training(), Decision())))
+            both, probabilities = (
+                ImageSet.join([it for it, _ in parts]),
+                np.concatenate([it.probabilities for _, it in parts]),
+            )
+            bins = Predictions(both.labels, probabilities, both.groups, fewest).class_bins(1)
+            scores = scores.model_copy(update={"with_training": bins})
+        if self.study.may_dismiss and (scores.cases or scores.with_training):
+            cancers = [it.presence[own.labels == 1] for own, it in parts if it.presence is not None]
+            scores = scores.model_copy(update={"lesion_floor": lesion_floor(np.concatenate(cancers))})
         enough = images.patient_count >= max(self.study.evaluation.min_cell, fewest, 3)
-        distances = distances_from(request.reference, embeddings) if enough else None
+        distances = distances_from(request.reference, found.embeddings) if enough else None
         return Calibration(cohort=self.site.cohort, scores=scores, distances=distances)
 
-    def predictions(
-        self, request: AboutModel, decision: Decision, data: SiteData, split: Split
-    ) -> Predictions:
-        """As the finished model gives them."""
-        model, images = self.held.load(request), data.images(split, size=self.study.network.image_size)
-        probabilities, _ = predict_as_delivered(model, self.held.wrap(self.held.translated(images)), decision)
-        # With the draws in hand, the server could solve the resampled AUCs for each patient's score.
-        seed = derive_seed("resamples", self.site.all_data.secret)
-        fewest = self.site.config.release.min_patients
-        return Predictions(
+    def on_test(self, request: AboutModel, decision: Decision, data: SiteData) -> Examined:
+        model, images = self.held.load(request), data.images("test", size=self.study.network.input_size)
+        return self._examined(model, self.held.tested(images), decision, data.views("test"))
+
+    def on_training(self, request: AboutModel, decision: Decision) -> Predictions:
+        return self._examined(self.held.load(request), self.held.training(), decision, ()).predictions
+
+    def _examined(
+        self, model: Classifier, examples: FeatureSource, decision: Decision, views: Sequence[tuple[str, str]]
+    ) -> Examined:
+        images, found = examples.images, examine(model, examples, decision)
+        dismissed = is_dismissed(found.presence, decision, len(images))
+        predictions = Predictions(
             images.labels,
-            probabilities,
+            without_verdict(found.probabilities, dismissed),
             images.groups,
-            fewest,
+            self.site.config.release.min_patients,
             decision.threshold,
-            seed,
+            # With the draws in hand, the server could solve the resampled AUCs for each patient's score.
+            derive_seed("resamples", self.site.all_data.secret),
             decision.pooling,
-            data.views(split),
+            views,
         )
+        return Examined(images, predictions, dismissed, found.patch_logits)
 
     def evaluate(self, request: Evaluate) -> Evaluation:
-        data, held_out = self.test_data(request.trained_on, request.trained_in, request.first_tested_on)
+        data, held_out = patients_to_test(
+            self.site, request.trained_on, request.trained_in, request.first_tested_on
+        )
         if not self.study.evaluation.model:  # so that a site which only tests can later tell who is new
             training_record.keep(self.site.folder, self.site.cohort, self.site.all_data)
-        predictions = self.predictions(request, request.decision, data, "test")
+        tested = self.on_test(request, request.decision, data)
+        predictions = tested.predictions
         metrics = site_metrics(
             predictions,
             data.subgroups("test"),
@@ -101,6 +125,7 @@ class EvaluationHandlers:
         counts: dict[str, object] = {
             "splits": split_sizes(used | {"test": data}, min_cell=fewest, private=bool(self.site.allowance)),
             "reference_standard": self.site.config.reference_standard,
+            "lesions": self._lesions(request, data, tested, fewest),
             "flow": image_flow(self.site.folder, self.site.all_data, used | {"test": data}, min_cell=fewest),
         }
         if self.study.is_benign_or_malignant:
@@ -110,49 +135,33 @@ class EvaluationHandlers:
         arrays = {name: values.round(4).astype(np.float32) for name, values in predictions.resamples.items()}
         return Evaluation(cohort=self.site.cohort, metrics=metrics.model_copy(update=counts), arrays=arrays)
 
+    def _lesions(
+        self, request: Evaluate, data: SiteData, tested: Examined, fewest: int
+    ) -> LesionFinding | None:
+        images, dismissed, parts = tested.images, tested.dismissed, dict[str, Any]()
+        if request.decision.no_lesion_below is not None:
+            for label, name in enumerate(PHANTOM_CLASSES):
+                own = images.labels == label
+                parts[name] = dismissals(dismissed[own], images.groups[own], min_patients=fewest)
+            normal = data.normal_images("test", size=self.study.network.input_size)
+            if normal.patient_count >= fewest:
+                examples = self.held.wrap(self.held.translated(normal))
+                presence = examine(
+                    self.held.load(request), examples, request.decision, members=False
+                ).presence
+                recognised = is_dismissed(presence, request.decision, len(normal))
+                parts["normal"] = dismissals(recognised, normal.groups, min_patients=fewest)
+        if self.study.network.head != "pooled" and images.masks is not None:
+            masks = images.masks > 127
+            rows = np.flatnonzero(masks.any(axis=(1, 2)))
+            if images.select(rows).patient_count >= fewest:
+                scores = [0 if dismissed[at] else dice(tested.patch_logits[at], masks[at]) for at in rows]
+                parts |= {"dice": round(float(np.mean(scores)), 3), "outlined": len(rows)}
+        return LesionFinding(**parts) if any(parts.values()) else None
+
     def _declared_subgroups(self, data: SiteData) -> dict[str, list[str]]:
         return {
             name: [group_of(value, groups) for value in values]
             for name, groups in self.study.evaluation.subgroups.items()
             if (values := data.mapped_subgroup("test", name))
         }
-
-    def test_data(
-        self, trained_on: Mapping[str, str], trained_in: str, first_tested_on: Mapping[str, str]
-    ) -> tuple[SiteData, bool]:
-        """The data whose test split may judge the model, and whether the site's record vouches for it."""
-        site, study = self.site, self.study
-        seen = training_record.seen_by(site.folder, site.all_data, trained_on.values())
-        # A translator has seen the other splits, and a budget may yet be spent on them.
-        everything = study.evaluation.images != "test" and not (study.harmonised or site.config.privacy)
-        if seen is None:
-            if lineage.trained_under_first_release(site.folder, trained_in):
-                everything = False
-            elif site.name in trained_on:
-                raise SiteFault(Fault.NO_TRAINING_RECORD)
-        ancestors = lineage.ancestors_records(site.folder, study, site.name)
-        barred = set(seen or ()).union(*(it.train | it.validation for it in ancestors if it))
-        data = (
-            site.all_data.all_for_testing()
-            if everything and not study.trains_at(site.name)
-            else site.all_data
-        )
-        data = data.without(barred, "test")
-        if study.evaluation.of_later_patients:
-            data = self._later_patients(data, {**trained_on, **first_tested_on})
-        return site.enough_of(data, "test"), seen is not None and None not in ancestors
-
-    def _later_patients(self, data: SiteData, cohorts: Mapping[str, str]) -> SiteData:
-        """`cohorts` are those that the sites had when the model was made."""
-        site, evaluation = self.site, self.study.evaluation
-        if evaluation.after:
-            data = data.tested_after(evaluation.after)
-        if evaluation.images == "new":
-            record = training_record.find(site.folder, site.all_data, cohorts.values())
-            if record and record.test is not None:
-                data = data.without(record.train | record.validation | record.test, "test")
-            elif record or site.name in cohorts:
-                raise SiteFault(Fault.NO_ARRIVAL_RECORD)
-        if data.patient_count("test") < site.config.release.min_patients:
-            raise SiteFault(Fault.FEW_NEW_PATIENTS)
-        return data

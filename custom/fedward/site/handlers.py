@@ -117,7 +117,7 @@ HANDLERS: dict[type[Request], Handler] = {
     messages.Evaluate: Handler(
         lambda site, request: site.evaluation.evaluate(request),
         messages.Evaluation,
-        "Test figures, binned scores, resampled AUCs and accuracies, counts of patients and of excluded images, "
+        "Test figures for classes and outlines, binned scores, resampled AUCs and accuracies, counts of patients and of excluded images, "
         "and the names of the label column and of subgroups",
     ),
     messages.Deliver: Handler(

@@ -15,6 +15,7 @@ from fedward.config.study import StudyConfig
 from fedward.errors import Damaged
 from fedward.intake.images.cache import Cache
 from fedward.intake.site_data import SiteData
+from fedward.metrics.lesions import NO_LESION
 from fedward.metrics.predictions import Predictions, predicted
 from fedward.protocol.messages import Deliver
 from fedward.storage import model_folder
@@ -56,7 +57,13 @@ def results_held(site_dir: Path, study: StudyConfig) -> str | None:
 
 
 def keep(
-    site_dir: Path, request: Deliver, weights: Arrays, pool: Arrays, data: SiteData, tested: Predictions
+    site_dir: Path,
+    request: Deliver,
+    weights: Arrays,
+    pool: Arrays,
+    data: SiteData,
+    tested: Predictions,
+    dismissed: NDArray[np.bool_],
 ) -> None:
     """`tested` are the predictions for the test split of `data`."""
     folder, digest = site_dir / FOLDER / request.study.name, request.card.weights_digest
@@ -68,6 +75,7 @@ def keep(
         request.study.classes,
         _cases(_ids(site_dir, data, request.study.reader), request.study.classes, tested),
     )
+    cases = [it._replace(prediction=NO_LESION) if dismissed[it.row] else it for it in cases]
     header = [*cases[0].ids, "split", "label", "prediction", "probability", "outcome"]
     every = [f"probability {name}" for name in classes] * (len(classes) > 2)
     rounded = tested.probabilities[:, : len(every)].round(6).tolist()

@@ -64,7 +64,7 @@ def propose(
 
 
 def _cohort_key(study: StudyConfig) -> Hashable:
-    return study.classes, study.split, study.network.finds_lesions, study.start_from
+    return study.classes, study.split, study.network.scores_presence, study.start_from
 
 
 def _leaving(site: SiteStudy, studies: Sequence[StudyConfig]) -> dict[Handler, tuple[int, int]]:

@@ -23,7 +23,7 @@ CARD, WEIGHTS, POOL = FILES = "model.json", "weights.safetensors", "pool.arrays"
 _FREE_NETWORK_KEYS = {"train_blocks", "mirror_test", "mixed_precision"}  # a continued model may change these
 PREPROCESSING = (
     "8-bit grey, upright, cropped to the scan as the reader of this version does; resized with Pillow's bilinear "
-    "filter to 256 x 256, then to network.image_size, or with network.keep_proportions to fit within it, centred "
+    "filter to 256 x 256, then to network.image_size (an ensemble does that for each network itself), or with network.keep_proportions to fit within it, centred "
     "across at the top and padded with black; divided by 255; normalised with the backbone's mean and standard deviation"
 )
 

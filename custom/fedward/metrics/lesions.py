@@ -1,0 +1,72 @@
+"""When a model says that there is no lesion, and how well it outlines one."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from fedward.metrics.auc import Labels
+from fedward.metrics.bins import Floats
+from fedward.metrics.summaries import CalibrationScores, Decision, Dismissals
+
+NO_LESION = "no lesion"
+# The cut-off lies below all but this share of the validation cancers. Under 132 of them, that is below all.
+DISMISSED_SHARE = 0.015
+# A new cancer scores below all of n others once in n + 1 times, and the cut-off is rounded down from there.
+FEWEST_CANCERS = 40
+STEP = 0.5  # in log-odds
+
+
+def spent_cases(count: int) -> int:
+    """The rank of the cancer, from the lowest lesion score, that the cut-off lies under."""
+    return max(1, math.floor(DISMISSED_SHARE * (count + 1)))
+
+
+def lesion_floor(cancers: NDArray[np.float32]) -> float:
+    """From their lesion scores. Those have a long low tail, which a normal fit to bins would miss."""
+    return min(math.floor(np.sort(cancers)[spent_cases(len(cancers)) - 1] / STEP - 1e-3) * STEP, 0.0)
+
+
+def choose_cut_off(sites: Sequence[CalibrationScores]) -> float | None:
+    """The lowest of the sites' floors. None if too few cancers stand behind it."""
+    floors = [site.lesion_floor for site in sites if site.lesion_floor is not None]
+    cancers = sum(site.cases for site in sites if site.lesion_floor is not None)
+    return min(floors) if cancers >= FEWEST_CANCERS else None
+
+
+def is_dismissed(presence: NDArray[np.float32] | None, decision: Decision, count: int) -> NDArray[np.bool_]:
+    if presence is None or decision.no_lesion_below is None:
+        return np.zeros(count, np.bool_)
+    return presence < decision.no_lesion_below
+
+
+def without_verdict(probabilities: Floats, dismissed: NDArray[np.bool_]) -> Floats:
+    """A dismissed image has a probability of exactly 0, so every figure counts a dismissed cancer as missed."""
+    return np.where(dismissed[:, None], np.eye(probabilities.shape[1])[0], probabilities)
+
+
+def dismissals(dismissed: NDArray[np.bool_], groups: Labels, *, min_patients: int) -> Dismissals | None:
+    if len(np.unique(groups)) < min_patients:
+        return None
+    return Dismissals(images=len(groups), dismissed=dismissed.sum(), share=dismissed.mean())
+
+
+def lesion_area(
+    patch_logits: NDArray[np.float32],
+    size: tuple[int, int],
+    box: tuple[float, float, float, float] | None = None,
+) -> NDArray[np.bool_]:
+    """What the model's outline encloses, at this width and height. `box` is the part of the patches to take."""
+    return (
+        np.asarray(
+            Image.fromarray(patch_logits.astype(np.float32)).resize(size, Image.Resampling.BILINEAR, box)
+        )
+        > 0
+    )
+
+
+def dice(patch_logits: NDArray[np.float32], mask: NDArray[np.bool_]) -> float:
+    area = lesion_area(patch_logits, (mask.shape[1], mask.shape[0]))
+    return float(2 * (area & mask).sum() / (area.sum() + mask.sum()))
