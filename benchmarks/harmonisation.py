@@ -32,6 +32,8 @@ FINE_TUNED = (
     "network={backbone: mobilenetv3_small_100.lamb_in1k, image_size: 64, head: pooled, train_blocks: all}",
     "network.mixed_precision=false",
     "training={epochs: 1, learning_rate: 0.001, head_rate_factor: 1, choose_from_last: 0.25}",
+    "training={min_steps: 0, max_steps: null}",
+    "strategy.max_counted_images=null",
     "rounds=12",
 )
 # How many sites are simulated from Kermany, where 0 stands for Kermany and NIH as they are; and the recipe.

@@ -7,9 +7,13 @@ network:
   mirror_test: false
 training:
   choose_from_last: 1
-  epochs: 2
+  epochs: 1
+  min_steps: 32
+  max_steps: 32
   head_rate_factor: 40
   augment: none
+strategy:
+  max_counted_images: 100
 synthetic:
   source: none
   per_class: 100

@@ -19,7 +19,9 @@ network:
   mirror_test: false
   mixed_precision: true
 training:
-  epochs: 2
+  epochs: 1
+  min_steps: 32
+  max_steps: 32
   batch_size: 16
   learning_rate: 5.0e-05
   head_rate_factor: 40.0
@@ -35,6 +37,7 @@ strategy:
   algorithm: fedavg
   mu: 0.03
   aggregate: mean
+  max_counted_images: 100
   trim: 0.2
   server_optimiser: none
   server_rate: 0.001
