@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fedward.config.presets import with_changes
 from fedward.config.study import StudyConfig
 from fedward.errors import InputError
-from fedward.storage.comparison_plan import ARM_TITLES
+from fedward.storage.comparison_plan import ARM_TITLES, PHANTOM_YARDSTICKS
 
 HEAVY_FACTOR = 10
 _SYNTHETIC_ARMS = ("fedavg", "fedavg+synthetic", "fedprox", "fedprox+synthetic", "heavy-synthetic")
@@ -27,10 +27,14 @@ class Trial:
 
 def choose_arms(study: StudyConfig, given: Sequence[str], *, one_machine: bool) -> list[str]:
     asked = [name.strip().lower() for words in given for name in words.split(",") if name.strip()]
-    arms = [{"centralized": "centralised", "harmonized": "harmonised"}.get(name, name) for name in asked]
+    arms = [name.replace("ized", "ised") for name in asked]
     if unknown := [name for name in arms if name not in ARM_TITLES]:
         raise InputError(f"There is no arm '{unknown[0]}'. The arms are: {', '.join(ARM_TITLES)}.")
-    if "centralised" in arms and not one_machine:
+    if study.synthetic.source != "phantom" and (
+        unfit := [name for name in arms if name in PHANTOM_YARDSTICKS]
+    ):
+        raise InputError(f"The arm '{unfit[0]}' needs synthetic.source=phantom. Leave it out of --arms.")
+    if any(name.startswith("centralised") for name in arms) and not one_machine:
         raise InputError("The centralised arm needs all the images on one machine. Leave it out of --arms.")
     usual: Sequence[str] = ("fedavg", "histogram", "harmonised") if study.harmonised else _SYNTHETIC_ARMS
     if study.network.head == "probe":
@@ -59,12 +63,13 @@ def trials_of(arm: str, study: StudyConfig, sites: Sequence[str]) -> list[Trial]
     """Every arm tests on the same split, so a site that only evaluates never uses all its images."""
     synthetic, sites = study.synthetic, tuple(sites)
     trainers = tuple(filter(study.trains_at, sites))
+    kind = arm.removesuffix("+synthetic") if arm in PHANTOM_YARDSTICKS else arm
     plain = {
         "strategy.algorithm": "fedprox" if arm.startswith("fedprox") else "fedavg",
         "harmonisation.method": {"histogram": "histogram", "harmonised": "cyclegan"}.get(arm, "none"),
         "harmonisation.target": study.harmonisation.target if arm in ("histogram", "harmonised") else None,
         "evaluation.images": "test",
-        "synthetic.source": "phantom" if study.network.head == "probe" else "none",
+        "synthetic.source": "phantom" if study.network.head == "probe" or kind != arm else "none",
         "synthetic.folder": None,
     }
 
@@ -77,24 +82,27 @@ def trials_of(arm: str, study: StudyConfig, sites: Sequence[str]) -> list[Trial]
         # A server knows a study by its name.
         mark = hashlib.sha256(f"{varied.key} {members}".encode()).hexdigest()[:8]
         named = with_changes(varied, [f"name={study.name[:30]}-{arm.replace('+', '-')}-{mark}"])
-        return Trial(name, named, members, scored, trainers if arm == "centralised" else ())
+        return Trial(name, named, members, scored, trainers if kind == "centralised" else ())
 
     changes: dict[str, object] = {}
-    if arm == "alone":
+    if kind == "alone":
         changes = {"evaluation.only": [], "federation.quorum": "all"}
         return [
-            trial(f"alone-{s}", (s,), (s,), {**changes, "label_fraction": study.labelled_at(s)})
+            trial(f"{arm}-{s}", (s,), (s,), {**changes, "label_fraction": study.labelled_at(s)})
             for s in trainers
         ]
-    if arm == "leave-one-out":
+    if kind == "leave-one-out":
         if len(trainers) < 2:
             raise InputError("The leave-one-out arm needs two sites that train. Leave it out of --arms.")
         guests = list(study.evaluation.only)
-        return [trial(f"without-{s}", sites, (s,), {"evaluation.only": [*guests, s]}) for s in trainers]
-    if arm == "centralised":
+        prefix = arm.replace(kind, "without")
+        return [trial(f"{prefix}-{s}", sites, (s,), {"evaluation.only": [*guests, s]}) for s in trainers]
+    if kind == "centralised":
         fractions = {site: study.labelled_at(site) for site in trainers}
         changes = {"evaluation.only": sites, "label_fraction": fractions, "federation.quorum": "all"}
-    if "synthetic" in arm:
+        if study.training.max_steps:  # it may take as many steps as the sites together
+            changes["training.max_steps"] = study.training.max_steps * len(trainers)
+    if "synthetic" in kind:
         usual = "phantom" if study.network.head == "mass" and study.has_phantom_classes else "sites"
         source = usual if synthetic.source == "none" else synthetic.source
         changes = {"synthetic.source": source, "synthetic.folder": synthetic.folder}

@@ -8,7 +8,9 @@ from fedward.config.study import StudyConfig
 PLAN = "comparison.json"
 ARM_TITLES = {
     "alone": "Each site alone",
+    "alone+synthetic": "Each site alone + synthetic",
     "centralised": "Centralised",
+    "centralised+synthetic": "Centralised + synthetic",
     "fedavg": "FedAvg",
     "fedavg+synthetic": "FedAvg + synthetic",
     "fedprox": "FedProx",
@@ -17,7 +19,11 @@ ARM_TITLES = {
     "histogram": "Histogram matching",
     "harmonised": "CCVA-FL",
     "leave-one-out": "Site left out",
+    "leave-one-out+synthetic": "Site left out + synthetic",
 }
+
+# The yardsticks for a study that starts from phantoms. Each differs from "fedavg+synthetic" in a single respect.
+PHANTOM_YARDSTICKS = ("alone+synthetic", "centralised+synthetic", "leave-one-out+synthetic")
 
 
 class PlannedRun(Settings):
