@@ -10,8 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 from fedward.classifier.features import feature_source
 from fedward.classifier.network import Classifier
+from fedward.classifier.prediction import predict
 from fedward.classifier.schedule import first_candidate, site_rates
-from fedward.classifier.train import predict, site_batches, train
+from fedward.classifier.train import site_batches, train
 from fedward.protocol.messages import Update
 from fedward.sampling import derive_seed
 from fedward.server.aggregate import aggregate

@@ -9,6 +9,7 @@ from torch import nn
 
 from fedward.harmonisation import fitting
 from fedward.intake.site_data import SiteData, open_study_data
+from fedward.metrics.predictions import Predictions
 from fedward.protocol.faults import Fault
 from fedward.protocol.messages import failure
 from fedward.protocol.progress import StudyStopped
@@ -116,6 +117,20 @@ def test_a_study_ends_with_the_plain_model_unless_the_translated_one_validates_b
     )
 
 
+def ranked(count, *, mistakes):
+    """Predictions in which so many of the sick have the lowest score."""
+    labels = np.arange(count) % 2
+    scores = np.where((labels == 1) & (np.arange(count) < 2 * mistakes), 0, 0.2 + 0.6 * labels)
+    return Predictions(labels, np.column_stack([1 - scores, scores]), np.arange(count))
+
+
+def test_the_same_drop_in_auc_counts_among_many_patients_and_not_among_few():
+    few, many = (
+        fitting.certain_drop(ranked(20 * n, mistakes=0), ranked(20 * n, mistakes=n)) for n in (1, 20)
+    )
+    assert few == 0 and 0.05 < many < 0.1  # the AUC falls by 0.1 in both
+
+
 class Scramble(nn.Module):
     def forward(self, images):
         return images.roll(9, dims=-1).flip(-2)
@@ -126,7 +141,7 @@ def test_a_site_whose_translator_does_harm_keeps_its_own_images(sites, tmp_path,
     if reason == "structure":
         monkeypatch.setattr(fitting, "fit_translator", lambda *a, **k: Scramble())
     else:
-        scores = iter([0.9, 0.8] * 2)
+        scores = iter([ranked(40, mistakes=0), ranked(40, mistakes=12)] * 2)
         monkeypatch.setattr(fitting.TranslatorFitting, "_probe", lambda *a: next(scores))
     plain = ("synthetic.source=none", "rounds=1")
     study = tiny_study(*plain, "harmonisation.method=cyclegan", "harmonisation.target=site-1")

@@ -17,7 +17,8 @@ from fedward.harmonisation.translators import StoredTranslator, translate, trans
 from fedward.images import ImageSet
 from fedward.intake.images.cache import DERIVED_FOLDER
 from fedward.intake.site_data import SiteData
-from fedward.metrics.predictions import Predictions
+from fedward.metrics.auc import weighted_auc
+from fedward.metrics.predictions import Predictions, resample
 from fedward.protocol.faults import Reason
 from fedward.protocol.messages import Translation
 from fedward.sampling import derive_seed, subsample
@@ -49,6 +50,19 @@ def translated(images: ImageSet, translator: nn.Module, site_dir: Path, device: 
 
     batches = [cache.map(compute, images.images[start : start + 16]) for start in range(0, len(images), 16)]
     return replace(images, images=np.concatenate(batches))
+
+
+def certain_drop(before: Predictions, after: Predictions) -> float:
+    """The loss of AUC that 95% of the resamples of patients reach.
+
+    A drop by chance must not count. A site that keeps its own look while the others translate harms the shared model.
+    """
+    if before.auc is None:
+        return 0.0
+    aucs = resample(
+        [weighted_auc(it.labels, it.probabilities) for it in (before, after)], before.groups, seed=0
+    )
+    return float(np.quantile(aucs[0] - aucs[1], 0.05))
 
 
 @dataclass(frozen=True)
@@ -83,12 +97,11 @@ class TranslatorFitting:
         before = [self._some(split) for split in ("train", "validation")]
         after = [translated(images, translator, self.folder, self.device) for images in before]
         structure = float(np.quantile(structure_kept(before[1].images, after[1].images), 0.1))
-        auc_before, auc_after, reason = self._probe(*before), self._probe(*after), None
+        plain, changed, reason = self._probe(*before), self._probe(*after), None
+        auc_before, auc_after = (None if it is None else it.auc for it in (plain, changed))
         if not structure >= config.min_structure:
             reason = Reason.STRUCTURE
-        elif (
-            auc_before is not None and auc_after is not None and auc_before - auc_after > config.max_auc_drop
-        ):
+        elif plain and changed and certain_drop(plain, changed) > config.max_auc_drop:
             reason = Reason.AUC_DROP
         translation = Translation(
             reason=reason, structure=round(structure, 3), auc_before=auc_before, auc_after=auc_after
@@ -106,11 +119,11 @@ class TranslatorFitting:
         return StoredTranslator(translation=translation, arrays={} if reason else weights_of(translator))
 
     def _some(self, split: Split) -> ImageSet:
-        images = self.labelled.images(split, size=self.study.network.image_size)
+        images = self.labelled.images(split, size=self.study.network.input_size)
         return images.select(subsample(PROBE_IMAGES, of=len(images)))
 
-    def _probe(self, train: ImageSet, validation: ImageSet) -> float | None:
-        """The validation AUC of a linear classifier on the backbone's features."""
+    def _probe(self, train: ImageSet, validation: ImageSet) -> Predictions | None:
+        """The validation predictions of a linear classifier on the backbone's features."""
         from sklearn.linear_model import LogisticRegression  # slow to import
 
         if len(np.unique(train.labels)) < 2 or validation.patient_count < 3:
@@ -118,4 +131,4 @@ class TranslatorFitting:
         probe = LogisticRegression(C=100, max_iter=300).fit(self.embed(train), train.labels)
         probabilities = np.zeros((len(validation), len(self.study.classes)))
         probabilities[:, probe.classes_] = probe.predict_proba(self.embed(validation))
-        return Predictions(validation.labels, probabilities, validation.groups, min_patients=2).auc
+        return Predictions(validation.labels, probabilities, validation.groups, min_patients=2)

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from fedward.classifier.encoder import embedding
 from fedward.classifier.features import feature_source
-from fedward.classifier.network import Classifier, embedding
+from fedward.classifier.network import Classifier
 from fedward.classifier.placement import site_device
 from fedward.config.site_settings import load_site_config
 from fedward.errors import InputError

@@ -14,8 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fedward.classifier.devices import best_device
+from fedward.classifier.encoder import embedding
 from fedward.classifier.features import feature_source
-from fedward.classifier.network import Classifier, embedding
+from fedward.classifier.network import Classifier
 from fedward.harmonisation.fitting import translated
 from fedward.harmonisation.translators import load_translator
 from fedward.images import ImageSet
@@ -41,7 +42,7 @@ def write_separability(folders: Mapping[str, Path], out: Path) -> None:
     sets, before, after = [], [], []
     for folder in folders.values():
         data = open_study_data(folder, study)
-        images = data.images("train", size=study.network.image_size)
+        images = data.images("train", size=study.network.input_size)
         images = images.select(subsample(IMAGES // len(folders), of=len(images)))
         changed = translated(images, load_translator(card, folder), folder, device)
         cache = feature_cache(folder, frozen, study.network)

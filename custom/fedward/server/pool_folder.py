@@ -41,7 +41,7 @@ def read_pool_folder(folder: Path, study: StudyConfig) -> Arrays:
         files += [(path, label) for path in found]
     if len(files) > MAX_FOLDER_IMAGES:
         raise InputError(f"synthetic.folder: {folder} holds over {MAX_FOLDER_IMAGES} images. Use fewer.")
-    images = np.stack([_read_sample(path, study.network.image_size) for path, _ in files])
+    images = np.stack([_read_sample(path, study.network.input_size) for path, _ in files])
     return {"images": images, "labels": np.array([label for _, label in files], dtype=np.int64)}
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedward import __version__
-from fedward.classifier.network import is_backbone
+from fedward.classifier.encoder import is_backbone
 from fedward.classifier.placement import is_gpu_error
 from fedward.config.limits import MAX_MESSAGE_BYTES, limit_problems
 from fedward.config.site_settings import SITE_FILE, SiteConfig, load_site_config
@@ -133,7 +133,7 @@ class Site:
             faults.append(Fault.NEEDS_PRIVATE_RECIPE)
         if request.version != __version__:
             faults.append(Fault.VERSION)
-        if not (is_backbone(study.network.backbone) and is_backbone(study.synthetic.screen.backbone)):
+        if not all(map(is_backbone, [*study.network.backbones, study.synthetic.screen.backbone])):
             faults.append(Fault.BACKBONE)
         self._current = None  # the data may have changed since the last study
         try:
