@@ -20,7 +20,7 @@ def validation_scores(random, cancers):
     labels = np.repeat([0, 1], cancers)
     found = Predictions(labels, two_classes(random.normal(2 * labels - 1)), np.arange(2 * cancers), 5)
     floor = lesion_floor(random.normal(1, 2, cancers))
-    return [found.calibration_scores().model_copy(update={"lesion_floor": floor})]
+    return [found.calibration_scores().model_copy(update={"lesion_floor": floor, "cancer_patients": cancers})]
 
 
 @pytest.mark.parametrize("cancers", [50, 200])

@@ -96,6 +96,7 @@ def test_a_model_is_tested_on_the_patients_who_came_after_it_beside_its_first_te
     (months / "later" / "results.json").write_text(json.dumps(results))
     assert "At north, the AUC has clearly fallen" in write_report(months / "later").read_text()
     assert rows_of(months / "later" / "report-files" / "drift.csv")[0]["Verdict"] == "fell"
+    assert "'" not in (months / "later" / "report-files" / "drift.csv").read_text()
 
 
 def test_a_test_after_a_date_leaves_out_earlier_patients_and_those_who_trained(months):

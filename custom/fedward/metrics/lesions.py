@@ -14,7 +14,7 @@ from fedward.metrics.summaries import CalibrationScores, Decision, Dismissals
 NO_LESION = "no lesion"
 # The cut-off lies below all but this share of the validation cancers. Under 132 of them, that is below all.
 DISMISSED_SHARE = 0.015
-# A new cancer scores below all of n others once in n + 1 times, and the cut-off is rounded down from there.
+# A new cancer scores below those of n other patients once in n + 1 times, and the cut-off is rounded down from there.
 FEWEST_CANCERS = 40
 STEP = 0.5  # in log-odds
 
@@ -32,7 +32,7 @@ def lesion_floor(cancers: NDArray[np.float32]) -> float:
 def choose_cut_off(sites: Sequence[CalibrationScores]) -> float | None:
     """The lowest of the sites' floors. None if too few cancers stand behind it."""
     floors = [site.lesion_floor for site in sites if site.lesion_floor is not None]
-    cancers = sum(site.cases for site in sites if site.lesion_floor is not None)
+    cancers = sum(site.cancer_patients for site in sites if site.lesion_floor is not None)
     return min(floors) if cancers >= FEWEST_CANCERS else None
 
 

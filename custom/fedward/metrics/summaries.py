@@ -38,6 +38,7 @@ class CalibrationScores(Settings):
     with_training: Bins = ()
     # The patients who have several images of one exam and side, as each rule scores them.
     pooled: dict[Pooling, Bins] = added_key({})
+    cancer_patients: int = added_key(0, ge=0, le=10**6)  # the validation patients behind the next
     lesion_floor: float | None = added_key(
         None, le=0
     )  # a rounded lesion score below those of the site's cancers

@@ -31,9 +31,12 @@ def decide(
     cut, cases, needed = -intercept / slope, None, None
     if sensitivity is not None:
         cases, needed = math.floor(sum(site.cases for site in sites)), cases_needed(sensitivity)
-        rank = allowed_rank(cases, sensitivity)
-        if no_lesion_below is not None and rank > spent_cases(cases):
-            rank -= spent_cases(cases)  # order statistics of two scores add up (Tukey's equivalent blocks)
+        rank: float = allowed_rank(cases, sensitivity)
+        # Order statistics of two scores add up (Tukey's equivalent blocks), each as a share of its own sample.
+        patients = max(sum(site.cancer_patients for site in sites), cases)
+        spent = (cases + 1) * spent_cases(patients) / (patients + 1)
+        if no_lesion_below is not None and rank - spent >= 1:
+            rank -= spent
         elif rank:
             no_lesion_below = None
         # With too few cases, the best that can be done is to miss none of those at hand.

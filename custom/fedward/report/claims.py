@@ -55,8 +55,9 @@ def rates_from_bins(results: Mapping[str, Any]) -> dict[str, tuple[Estimate, flo
         if site["sensitivity"] is None and site["bins"]:
             scores, negatives, positives = points([Bin(**one) for one in site["bins"]])
             called = expit(scores) >= results["decision"]["threshold"]
+            dismissed = ((site["lesions"] or {}).get("malignant") or {}).get("share", 0)
             cases = positives.sum() * site["patients"] / site["images"]
-            sensitivity = share_estimate(positives[called].sum() / positives.sum(), cases)
+            sensitivity = share_estimate(min(positives[called].sum() / positives.sum(), 1 - dismissed), cases)
             found[name] = sensitivity, negatives[~called].sum() / negatives.sum()
     return found
 

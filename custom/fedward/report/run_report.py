@@ -1,5 +1,6 @@
 """report.html for one run."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from fedward.report.migration import load_results
 from fedward.report.paper_tables import detail_tables, paper_tables
 from fedward.report.question_tables import question_tables
 from fedward.storage.comparison_plan import PLAN
-from fedward.storage.files import read_json, write_bytes, write_csv
+from fedward.storage.files import CsvCell, read_json, write_bytes, write_csv
 from fedward.storage.pages import data_url, write_page
 from fedward.storage.run_folder import (
     COMPARED,
@@ -30,13 +31,20 @@ def write_report(folder: Path) -> Path:
     run = describe_run(folder)
     tables = {name: table.rows for name, table in (run["paper_tables"] | run["question_tables"]).items()}
     for name, rows in (tables | detail_tables(run)).items():
-        write_csv(folder / REPORT_FILES / f"{name}.csv", rows)
+        write_csv(folder / REPORT_FILES / f"{name}.csv", (map(_for_spreadsheet, row) for row in rows))
     for name, picture in (
         run["test_plots"].files | run["forest_plot"].files | run["training_plots"].files
     ).items():
         write_bytes(folder / REPORT_FILES / name, picture)
     write_page(folder / REPORT, "fedward.report", "run.html.j2", run=run)
     return folder / REPORT
+
+
+def _for_spreadsheet(cell: str) -> CsvCell:
+    """A leading sign would be taken for a formula, and get an apostrophe."""
+    if re.fullmatch(r"-\d+\.\d+", cell):
+        return float(cell)
+    return re.sub(r"^-(?=\d)", "−", re.sub(r"^\+(?=\d)", "", cell))
 
 
 def describe_run(folder: Path) -> dict[str, Any]:

@@ -70,7 +70,9 @@ class EvaluationHandlers:
             scores = scores.model_copy(update={"with_training": bins})
         if self.study.may_dismiss and (scores.cases or scores.with_training):
             cancers = [it.presence[own.labels == 1] for own, it in parts if it.presence is not None]
-            scores = scores.model_copy(update={"lesion_floor": lesion_floor(np.concatenate(cancers))})
+            patients = validated.patients(images.labels == 1) if scores.cases else 0
+            floor = {"lesion_floor": lesion_floor(np.concatenate(cancers)), "cancer_patients": patients}
+            scores = scores.model_copy(update=floor)
         enough = images.patient_count >= max(self.study.evaluation.min_cell, fewest, 3)
         distances = distances_from(request.reference, found.embeddings) if enough else None
         return Calibration(cohort=self.site.cohort, scores=scores, distances=distances)
