@@ -11,7 +11,7 @@ from fedward.report import estimates, plots
 from fedward.report.migration import load_results
 from fedward.report.question_tables import direction
 from fedward.report.run_report import describe_run, study_file
-from fedward.storage.comparison_plan import ARM_TITLES, PLAN, Plan
+from fedward.storage.comparison_plan import ARM_TITLES, PHANTOM_YARDSTICKS, PLAN, Plan
 from fedward.storage.files import CsvCell, read_json, write_csv, write_json, write_text
 from fedward.storage.pages import write_page
 from fedward.storage.run_folder import FORMAT_VERSION, REPORT, RESULTS
@@ -77,11 +77,14 @@ def write_comparison(folder: Path) -> Path:
 def _pairs(names: Sequence[str], main: str) -> list[tuple[str, str]]:
     """Each arm against the one that differs from it in a single respect."""
     pairs = [(main, "alone"), ("fedprox+synthetic", "fedprox"), ("harmonised", "histogram")]
+    alone, *yardsticks = PHANTOM_YARDSTICKS
+    pairs += [("fedavg+synthetic", alone), *((name, "fedavg+synthetic") for name in yardsticks)]
     base = "fedavg" if "fedavg" in names else main
     pairs += [
         (name, base)
         for name in names
-        if name != "alone" and (name != "fedprox+synthetic" or "fedprox" not in names)
+        if name not in ("alone", *PHANTOM_YARDSTICKS)
+        and (name != "fedprox+synthetic" or "fedprox" not in names)
     ]
     found = {pair for pair in pairs if pair[0] != pair[1] and set(pair) <= set(names)}
     return sorted(found, key=lambda pair: (pair[1] != "alone", *map(names.index, pair)))
