@@ -42,7 +42,7 @@ def test_normal_scans_are_split_with_their_patients_and_each_is_tested_in_one_fo
     normals = data.normal_images("train", size=16)
     assert normals.has_mask.all() and not normals.masks.any() and normals.images.any()
     flow = image_flow(tmp_path / "site", data, dict.fromkeys(SPLITS, data), min_cell=5)
-    assert (flow.normal_scans, flow.excluded) == (30, {})
+    assert (flow.normal_scans, flow.excluded) == (30 - data.normal_count("validation"), {})
 
 
 def test_normal_scans_move_nobody_and_change_only_the_studies_that_use_them(tmp_path, export):

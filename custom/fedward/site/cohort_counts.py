@@ -32,7 +32,7 @@ def image_flow(
     """None if the last check was by a release that did not count. Rare reasons are not named."""
     if (found := read_exclusions(site_dir)) is None:
         return None
-    normals = sum(data.normal_count(split) for split, data in used.items())
+    normals = sum(data.normal_count(split) for split, data in used.items() if split != "validation")
     normals *= normals >= min_cell
     excluded = Counter(found.excluded) - Counter({OUTSIDE: whole.unplaced_count if normals else 0})
     named = {reason: count for reason, count in excluded.items() if count >= min_cell}
