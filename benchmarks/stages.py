@@ -1,128 +1,153 @@
-"""Seconds for every stage of a study and every other command, on X-rays, and on ten times as many.
+"""Seconds for each command and interface, on a small input and on one ten times larger. It takes about 4 minutes.
 
-python benchmarks/stages.py XRAY_DIR OUT [--via simulator,poc]
+python benchmarks/stages.py DATA OUT [--sizes 80,800] [--generators]
 
-Three studies cover the stages. Each starts cold, with 100 generator steps, 50 translator steps, 3 rounds and 2 views.
+DATA holds ultrasound/busi and ultrasound/uclm, from which a PACS dump is drawn. The studies run on two hospitals of
+phantoms. They have two rounds at 56 px, so that the network does not hide what surrounds it. CPU seconds include the
+processes that a command starts, and for `submit` those of the server and the hospitals.
 """
 
 import argparse
-import json
-import re
+import resource
 import subprocess
 import sys
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import torch
+import psutil
 from tabulate import tabulate
 
-from fedward.classifier.features import INFERENCE_BATCH
-from fedward.inference import load_model
-from fedward.inference.model import images_under
-from fedward.runtime import keep_freed_memory
+from intake import write_pacs
 
-SIZES = (80, 800)
-SHORT = (
-    "classes=normal,pneumonia",
-    "rounds=3",
-    "synthetic.source=sites",
-    "training.views=2",
-    "synthetic.per_class=40",
-    "synthetic.generator.max_steps=100",
-    "synthetic.screen.max_distance=1000",
-    "harmonisation.translator.max_steps=50",
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+from drills.deployment import ADMIN, Deployment
+from fedward.flare.processes import marked
+from support.studies import make_site
+
+SHORT = ("rounds=2", "network.image_size=56", "synthetic.phantom={count: 64, steps: 10}")
+GENERATORS = (
+    "synthetic={source: sites, per_class: 40, generator: {max_steps: 100}, screen: {max_distance: 1000}}",
+    "harmonisation={method: cyclegan, translator: {max_steps: 50}}",
 )
-STUDIES = {
-    "DiT": (),
-    "DCGAN, CycleGAN": (
-        "synthetic.generator.kind=dcgan",
-        "synthetic.source=none",
-        "harmonisation.method=cyclegan",
-    ),
-    "DP": ("synthetic.source=none", "privacy.epsilon=8"),
-}
+PRESET, CLASSES = "breast-ultrasound-quick", "--classes=benign,malignant"
+TIMES: dict[str, dict[int, list[float]]] = defaultdict(dict)
 
 
-def stages(*words: object) -> Counter[str]:
-    """A stage lasts from the line that announces it to the next."""
-    command = [sys.executable, "-m", "fedward", *map(str, words)]
-    spent: Counter[str] = Counter()
-    stage, since, said = "Starting", time.monotonic(), ""
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        for line in process.stderr:
-            said += line
-            if not line.startswith("Warning"):
-                spent[stage] += -since + (since := time.monotonic())
-                stage = re.sub(r"( simulated.*| \d.*| \(.*)", "", line.strip())
-    if process.returncode:
-        sys.exit(said)
-    spent[stage] += time.monotonic() - since
-    return spent
+def fedward(*words):
+    done = subprocess.run([sys.executable, "-m", "fedward", *map(str, words)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stdout + done.stderr)
 
 
-@torch.no_grad()
-def prediction_rates(run: Path, folder: Path) -> dict[str, float]:
-    model, files = load_model(run), images_under(folder)
-    began = time.monotonic()
-    count = len(list(model.predict_files(files)))
-    seconds, size = time.monotonic() - began, model.card.study.network.image_size
-    began = time.monotonic()
-    for batch in torch.rand(count, 1, size, size).split(INFERENCE_BATCH):
-        model.network.classifier(batch), model.network.classifier(batch.flip(-1))
-    return {"Model.predict, loaded": seconds, "The bare network, with the mirror": time.monotonic() - began}
+def sets(*changes):
+    return [f"--set={change}" for change in changes]
 
 
-def time_size(data: Path, out: Path, images: int, transports: list[str]) -> dict[str, float]:
-    times: dict[str, float] = {}
+def cpu_seconds(marks):
+    """Of this process and its finished children, and of the running kits that have these marks."""
+    total = sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    for process in (process for mark in marks for process in marked(mark)):
+        with suppress(psutil.Error):
+            total += sum(process.cpu_times()[:4])
+    return total
 
-    def command(name: str, *words: object) -> None:
-        times[name] = stages(*words).total()
 
-    exports, classes = out / "exports", "--classes=normal,pneumonia"
-    stages("divide", data, classes, "--sites=2", f"--images={images}", f"--out={exports}")
-    first, _ = folders = sorted(path for path in exports.iterdir() if path.name.startswith("simulated"))
-    sites = [f"--site={folder.name}={folder}" for folder in folders]
-    for via in transports:
-        for number, (name, changes) in enumerate(STUDIES.items()):
-            options = [f"--set={change}" for change in (*SHORT, *changes)]
-            spent = stages(
-                "run", "breast-ultrasound", *sites, *options, f"--via={via}", f"--out={out}/{via}{number}"
-            )
-            times |= {f"{via}, {name}: {stage}": seconds for stage, seconds in spent.items()}
-            times[f"{via}, {name}: in all"] = spent.total()
-    run, site, table = out / f"{transports[0]}0", out / "site", f"--out={out}/predictions.csv"
-    command("--help", "--help")
-    command("site init", "site", "init", site, f"--from={first}", classes)
-    command("site check", "site", "check", site)
-    command("site screen", "site", "screen", site, folders[1], f"--out={out}/screen.csv")
-    command("site ledger", "site", "ledger", run / "sites" / first.name)
+@contextmanager
+def timed(name, size, marks=()):
+    began, cpu = time.monotonic(), cpu_seconds(marks)
+    yield
+    TIMES[name][size] = [time.monotonic() - began, cpu_seconds(marks) - cpu]
+    print("{}, {}: {:.1f} s, {:.1f} s of CPU".format(name, size, *TIMES[name][size]), file=sys.stderr)
+
+
+def time_commands(data, out, size, *, once, generators):
+    """`once` adds the commands whose work does not depend on the input's size."""
+
+    def command(name, *words):
+        with timed(name, size):
+            fedward(*words)
+
+    pacs, screens, run, north = out / "pacs", out / "pacs-site", out / "run", out / "north"
+    write_pacs(data, pacs, size // 2)
+    command(
+        "site init, a PACS dump of half as many files", "site", "init", screens, f"--from={pacs}", CLASSES
+    )
+    command("site check, again", "site", "check", screens)
+    command("phantoms, half as many", "phantoms", f"--count={size // 2}", f"--out={out}/north-export")
+    fedward("phantoms", f"--count={size // 2}", "--seed=1", f"--out={out}/south-export")
+    sites = [f"--site={name}={make_site(out / name, out / f'{name}-export')}" for name in ("north", "south")]
+
+    def study(name, which, *changes, into):
+        command(name, "run", which, *sites, *sets(*changes), "--via=local", f"--out={out / into}")
+
+    study("run, with phantoms", PRESET, *SHORT, into="run")
+    study("run, from an earlier model", PRESET, *SHORT, f"start_from={run}/model", into="later")
+    study("run, to test a model", run / "model", into="tested")
+    study("run, private", "breast-ultrasound-private", *SHORT, into="private")
+    if generators:
+        study("run, with generators and translators", PRESET, *SHORT, *GENERATORS, into="harmonised")
     command("report", "report", run)
-    command("predict, one image", "predict", run, images_under(first)[0], table)
-    command("predict, one site", "predict", run, first, table)
-    command("export, ONNX", "export", run, "--format=onnx", f"--out={out}/model.onnx")
-    command("export, MONAI", "export", run, "--format=monai-bundle", f"--out={out}/bundle")
-    return times | prediction_rates(run, first)
+    command("site ledger", "site", "ledger", north)
+    command("site calibrate", "site", "calibrate", north, run / "model")
+    by_exam = ["--by=exam", f"--site={screens}", f"--saliency={out}/overlays", f"--out={out}/exams.csv"]
+    command("predict the dump by exam, with overlays", "predict", run / "model", pacs, *by_exam)
+    if once:
+        screen = next(pacs.rglob("IM0"))
+        command("--help", "--help")
+        command("site preview", "site", "preview", screen, f"--out={out}/preview.png")
+        command("predict one image", "predict", run / "model", screen, f"--out={out}/one.csv")
+        command("export to ONNX", "export", run / "model", "--format=onnx", f"--out={out}/model.onnx")
+        command("export to MONAI", "export", run / "model", "--format=monai-bundle", f"--out={out}/bundle")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def time_python(out, size):
+    from fedward.inference import load_model
+
+    model, files = load_model(out / "run" / "model"), sorted((out / "pacs").rglob("IM*"))
+    with timed("Model.predict_files on the dump", size):
+        list(model.predict_files(files))
+
+
+def time_deployment(out, sizes):
+    """One server serves the hospitals of all sizes, whose officers approve at once."""
+    folders = {f"{name}-{size}": out / str(size) / name for size in sizes for name in ("north", "south")}
+    with Deployment(out / "deployment", folders) as kits:
+        marks, admin = [it.mark for it in kits.processes.values()], f"--admin-kit={kits.kits / ADMIN}"
+        for size in sizes:
+            options = [f"--site=north-{size}", f"--site=south-{size}", *sets(*SHORT, f"name=size-{size}")]
+            with timed("submit, with consent and delivery", size, marks):
+                fedward("submit", PRESET, admin, *options, f"--out={out}/{size}/submitted")
+            with timed("site approve, to list", size):
+                fedward("site", "approve", kits.site(f"north-{size}"))
+        with timed("status", sizes[-1]):
+            fedward("status", admin)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--via", default="simulator,poc")
-    args = parser.parse_args()
-    keep_freed_memory()
-    rows = defaultdict(dict)
-    for images in SIZES:
-        saved = args.out / f"{images}.json"
-        if not saved.exists():
-            saved.write_text(
-                json.dumps(time_size(args.data, args.out / str(images), images, args.via.split(",")))
-            )
-        for name, seconds in json.loads(saved.read_text()).items():
-            rows[name][images] = seconds
-    table = [[name, *map(seconds.get, SIZES)] for name, seconds in rows.items()]
-    print(tabulate(table, ["Seconds", *(f"{images} images" for images in SIZES)], "github", floatfmt=".1f"))
+    parser.add_argument("out", type=Path, help="a new folder")
+    parser.add_argument("--sizes", default="80,800", help="the numbers of images in a study")
+    parser.add_argument(
+        "--generators", action="store_true", help="also a harmonised study, for 2 minutes more"
+    )
+    given = parser.parse_args()
+    sizes, out = [int(size) for size in given.sizes.split(",")], given.out.resolve()
+    out.mkdir(parents=True)
+    for size in sizes:
+        time_commands(given.data, out / str(size), size, once=size == sizes[0], generators=given.generators)
+        time_python(out / str(size), size)
+    time_deployment(out, sizes)
+    rows = [
+        [name, *(it for size in sizes for it in found.get(size, [None] * 2))] for name, found in TIMES.items()
+    ]
+    heads = [f"{size} images: {what}" for size in sizes for what in ("seconds", "CPU")]
+    print(tabulate(rows, ["", *heads], "github", floatfmt=".1f"))
 
 
 if __name__ == "__main__":

@@ -104,6 +104,10 @@ def test_a_released_kit_refuses_to_work_until_it_is_upgraded_and_then_obeys_only
         shell, delete = ["sys.shell", "", "cat site/site.yaml"], ["train.delete_run", "site", ""]
         assert "min_patients" in cheat(deployment, shell)[0]  # the drill can open the door of an old kit
         assert "not a UUID" in submit_under_id(deployment, "site")
+        assert deployment.submit(*study).wait(180) == 1
+        assert "The server's kit is from an earlier release" in deployment.log(ADMIN)
+        assert not (deployment.kits / "localhost" / "studies").exists()
+
         upgrade(deployment, "localhost")
         assert deployment.submit(*study).wait(180) == 1
         assert "site-1 has a kit without fedward's guard" in deployment.log(ADMIN)
