@@ -1,6 +1,6 @@
-"""Seconds for each command and interface, on a small input and on one ten times larger. It takes about 4 minutes.
+"""Seconds for each command and interface, on a small input and on one ten times larger.
 
-python benchmarks/stages.py DATA OUT [--sizes 80,800] [--generators]
+python benchmarks/stages.py DATA OUT [--sizes 80,800] [--all]
 
 DATA holds ultrasound/busi and ultrasound/uclm, from which a PACS dump is drawn. The studies run on two hospitals of
 phantoms. They have two rounds at 56 px, so that the network does not hide what surrounds it. CPU seconds include the
@@ -63,7 +63,7 @@ def timed(name, size, marks=()):
     print("{}, {}: {:.1f} s, {:.1f} s of CPU".format(name, size, *TIMES[name][size]), file=sys.stderr)
 
 
-def time_commands(data, out, size, *, once, generators):
+def time_commands(data, out, size, *, once, everything):
     """`once` adds the commands whose work does not depend on the input's size."""
 
     def command(name, *words):
@@ -87,7 +87,7 @@ def time_commands(data, out, size, *, once, generators):
     study("run, from an earlier model", PRESET, *SHORT, f"start_from={run}/model", into="later")
     study("run, to test a model", run / "model", into="tested")
     study("run, private", "breast-ultrasound-private", *SHORT, into="private")
-    if generators:
+    if everything:
         study("run, with generators and translators", PRESET, *SHORT, *GENERATORS, into="harmonised")
     command("report", "report", run)
     command("site ledger", "site", "ledger", north)
@@ -99,6 +99,7 @@ def time_commands(data, out, size, *, once, generators):
         command("--help", "--help")
         command("site preview", "site", "preview", screen, f"--out={out}/preview.png")
         command("predict one image", "predict", run / "model", screen, f"--out={out}/one.csv")
+    if once and everything:
         command("export to ONNX", "export", run / "model", "--format=onnx", f"--out={out}/model.onnx")
         command("export to MONAI", "export", run / "model", "--format=monai-bundle", f"--out={out}/bundle")
 
@@ -133,14 +134,12 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path, help="a new folder")
     parser.add_argument("--sizes", default="80,800", help="the numbers of images in a study")
-    parser.add_argument(
-        "--generators", action="store_true", help="also a harmonised study, for 2 minutes more"
-    )
+    parser.add_argument("--all", action="store_true", help="also a harmonised study, and both exports")
     given = parser.parse_args()
     sizes, out = [int(size) for size in given.sizes.split(",")], given.out.resolve()
     out.mkdir(parents=True)
     for size in sizes:
-        time_commands(given.data, out / str(size), size, once=size == sizes[0], generators=given.generators)
+        time_commands(given.data, out / str(size), size, once=size == sizes[0], everything=given.all)
         time_python(out / str(size), size)
     time_deployment(out, sizes)
     rows = [
