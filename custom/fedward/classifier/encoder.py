@@ -8,7 +8,7 @@ from timm.models import VisionTransformer, group_parameters, is_model_in_modules
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fedward.classifier.devices import mixed_precision
+from fedward.classifier.devices import mixed_precision, quick_float32
 from fedward.classifier.resizing import resize
 from fedward.config.recipe import NetworkConfig
 from fedward.errors import InputError
@@ -39,7 +39,10 @@ class Encoder(nn.Module):
 
         `bf16` allows bfloat16, which will do for training and for the validation of each round, but not for a test.
         """
-        with mixed_precision(images.device, wanted=bf16 and self.config.mixed_precision):
+        with (
+            mixed_precision(images.device, wanted=bf16 and self.config.mixed_precision),
+            quick_float32(images.device),
+        ):
             found = self.backbone.forward_features(self._pixels(images))
         return self._arrange(found.float())
 

@@ -77,7 +77,7 @@ class FeatureSource(ABC):
         """Of the unchanged images, or of their mirror images."""
         return self.encoded(self._model, rows, mirrored=mirrored)
 
-    def encoded(self, encoder: Encoder, rows: Tensor, *, mirrored: bool) -> Tensor:
+    def encoded(self, encoder: Encoder, rows: Tensor, *, mirrored: bool = False) -> Tensor:
         """The features that the lead or a member's backbone gives. Those of a frozen one are kept on disk."""
         device, config = encoder.mean.device, encoder.config
 

@@ -14,48 +14,44 @@ from fedward.storage.packing import digest
 
 
 class GuidedImages:
-    """A frozen member's vectors are computed once for each view, since neither it nor the lead changes."""
+    """A frozen member's vectors are computed once, since neither it nor the lead changes."""
 
     @torch.no_grad()
     @full_float32()
     def __init__(self, model: Classifier, source: FeatureSource) -> None:
-        self._source, self._held = source, dict[tuple[Member, bool], Tensor]()
-        was_training, batches = model.training, source.batches()
-        model.eval()
+        self._source, self._held = source, dict[Member, Tensor]()
+        batches = source.batches()
         readings = [
             model.read([source.features(rows, mirrored=it) for it in model.views]) for rows in batches
         ]
-        model.train(was_training)
         self._patch_logits = torch.cat([it.patch_logits for it in readings])
 
-    def view(self, member: Member, rows: Tensor, *, mirrored: bool = False) -> Tensor:
+    def view(self, member: Member, rows: Tensor) -> Tensor:
         lesion = lesion_map(self._patch_logits[to_device(rows, self._patch_logits.device)])
-        view = member.view(self._source.pixels(rows), lesion)
-        return view.flip(-1) if mirrored else view
+        return member.view(self._source.pixels(rows), lesion)
 
-    def vectors(self, member: Member, rows: Tensor, *, mirrored: bool = False, bf16: bool = False) -> Tensor:
+    def vectors(self, member: Member, rows: Tensor, *, bf16: bool = False) -> Tensor:
         """`bf16` lets a fine-tuned member use it on a set that is otherwise exact."""
         if member.config.train_blocks:
-            return self._compute(member, rows, mirrored, bf16=bf16 or self._source.bf16)
-        if (member, mirrored) not in self._held:
+            return self._compute(member, rows, bf16=bf16 or self._source.bf16)
+        if member not in self._held:
             # All at once and in order, because a batch's make-up moves the last bits of its results.
-            batches, bf16 = self._source.batches(), self._source.bf16
-            self._held[member, mirrored] = torch.cat(
-                [self._compute(member, it, mirrored, bf16=bf16) for it in batches]
+            self._held[member] = torch.cat(
+                [self._compute(member, it, bf16=self._source.bf16) for it in self._source.batches()]
             )
-        return self._held[member, mirrored][to_device(rows, self._patch_logits.device)]
+        return self._held[member][to_device(rows, self._patch_logits.device)]
 
     @torch.no_grad()
     @full_float32()
-    def _compute(self, member: Member, rows: Tensor, mirrored: bool, *, bf16: bool) -> Tensor:
+    def _compute(self, member: Member, rows: Tensor, *, bf16: bool) -> Tensor:
         # Only a whole image under a frozen backbone has the same features in every study.
         varies = member.config.close_up or member.config.train_blocks
-        features = None if varies else self._source.encoded(member.encoder, rows, mirrored=mirrored)
-        return member.vectors(self.view(member, rows, mirrored=mirrored), features=features, bf16=bf16)
+        features = None if varies else self._source.encoded(member.encoder, rows)
+        return member.vectors(self.view(member, rows), features=features, bf16=bf16)
 
 
 def guided(model: Classifier, source: FeatureSource) -> GuidedImages:
-    """Kept with the set for as long as the lead's weights stay the same."""
+    """For a model in evaluation mode. They are kept with the set for as long as the lead's weights stay the same."""
     key = digest(in_stage(model.weights(trained=True), second=False))
     if key not in source.guided:
         source.guided = {key: GuidedImages(model, source)}

@@ -130,9 +130,13 @@ def presence_logit(patch_logits: Tensor) -> Tensor:
     return patch_logits.logsumexp(dim=1) - PRESENCE_OFFSET
 
 
-def calibrated(logits: Sequence[Tensor], decision: Decision) -> Tensor:
-    """Class probabilities (B, K) from each network's logits (V, B, K) for an image's views. Only two classes are calibrated."""
-    probabilities = torch.stack(list(logits)).double().mean(dim=0).softmax(dim=-1).mean(dim=0)
+def calibrated(lead: Tensor, members: Sequence[Tensor], decision: Decision) -> Tensor:
+    """Class probabilities (B, K) from the lead's logits (V, B, K) for each view, and each member's (B, K).
+
+    All the networks count alike. Only two classes are calibrated.
+    """
+    logits = sum(members, lead).double() / (1 + len(members))
+    probabilities = logits.softmax(dim=-1).mean(dim=0)
     if probabilities.shape[1] != 2:
         return probabilities
     logs = probabilities.clamp(min=1e-30).log()

@@ -10,7 +10,6 @@ from torch import Tensor
 from fedward.classifier.devices import full_float32
 from fedward.classifier.features import FeatureSource
 from fedward.classifier.guidance import guided
-from fedward.classifier.members import Member
 from fedward.classifier.network import Classifier, calibrated
 from fedward.metrics.summaries import Decision
 
@@ -28,10 +27,9 @@ class Findings(NamedTuple):
 def predict(model: Classifier, examples: FeatureSource, *, members: bool = False) -> NDArray[np.float64]:
     """Class probabilities (N, K) of the lead, or of the whole ensemble, without the mirror images."""
     model.eval()
-    logits = [torch.cat([model.classify(features)[0] for features in examples.for_validation()])[None]]
-    for member in model.ensemble if members else ():
-        logits.append(_member_logits(model, member, examples, (False,), logits[0], bf16=True))
-    return calibrated(logits, Decision()).cpu().numpy()
+    lead = torch.cat([model.classify(features)[0] for features in examples.for_validation()])
+    others = _member_logits(model, examples, bf16=True) if members else []
+    return calibrated(lead[None], others, Decision()).cpu().numpy()
 
 
 @torch.no_grad()
@@ -49,38 +47,23 @@ def examine(
         embeddings.append(embedded)
         if (found := model.lesion_presence(views)) is not None:
             presence.append(found)
-    logits = [torch.cat([it.logits for it in readings], dim=1)]
-    for member in model.ensemble if members else ():
-        logits.append(_member_logits(model, member, examples, model.views, logits[0], bf16=False))
+    others = _member_logits(model, examples, bf16=False) if members else []
     return Findings(
-        calibrated(logits, decision).cpu().numpy(),
+        calibrated(torch.cat([it.logits for it in readings], dim=1), others, decision).cpu().numpy(),
         torch.cat(embeddings).cpu().numpy(),
         torch.cat([it.patch_logits[:, 0] for it in readings]).cpu().numpy(),
         torch.cat(presence).cpu().numpy() if presence else None,
     )
 
 
-def _member_logits(
-    model: Classifier,
-    member: Member,
-    examples: FeatureSource,
-    views: tuple[bool, ...],
-    lead: Tensor,
-    *,
-    bf16: bool,
-) -> Tensor:
-    """(V, N, K). A member that has not trained yet says 0, whatever it sees."""
-    if not any(parameter.any() for parameter in member.head.parameters()):
-        return torch.zeros_like(lead)
-    images = guided(model, examples)
-    return torch.stack(
-        [
-            torch.cat(
-                [
-                    member.head(images.vectors(member, rows, mirrored=it, bf16=bf16))
-                    for rows in examples.batches()
-                ]
-            )
-            for it in views
-        ]
-    )
+def _member_logits(model: Classifier, examples: FeatureSource, *, bf16: bool) -> list[Tensor]:
+    """(N, K) for each member. One that has not trained yet says 0, whatever it sees."""
+    found = []
+    for member in model.ensemble:
+        if any(parameter.any() for parameter in member.head.parameters()):
+            images = guided(model, examples)
+            vectors = torch.cat([images.vectors(member, rows, bf16=bf16) for rows in examples.batches()])
+        else:
+            vectors = model.mean.new_zeros(len(examples), member.head.classify.in_features)
+        found.append(member.head(vectors))
+    return found

@@ -44,9 +44,8 @@ class MemberObjective(Objective):
         if member.config.train_blocks:
             views = torch.cat([images.view(member, rows) for images, rows in parts])
             vectors = member.vectors(AUGMENTATIONS[self.config.augment](views), bf16=True)
-        else:  # further views would cost a pass each, and taught a linear classifier nothing more
-            mirrored = self.config.augment != "none" and bool(torch.rand(()) < 0.5)
-            vectors = torch.cat([images.vectors(member, rows, mirrored=mirrored) for images, rows in parts])
+        else:  # each augmented view would cost a pass, and a linear classifier learns nothing more from them
+            vectors = torch.cat([images.vectors(member, rows) for images, rows in parts])
         loss = functional.cross_entropy(member.head(vectors), labels_of(batch, vectors.device))
         return loss, loss
 

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from fedward.classifier.members import lesion_map
@@ -56,16 +55,10 @@ class Network(nn.Module):
         features, embedded = model.features_and_embedding(pixels)
         views = [model.features(pixels.flip(-1)) if mirrored else features for mirrored in model.views]
         lead = model.read(views)
-        logits = [lead.logits]
-        for member in model.ensemble:
-            view = member.view(pixels, lesion_map(lead.patch_logits))
-            logits.append(
-                torch.stack(
-                    [member.head(member.vectors(view.flip(-1) if it else view)) for it in model.views]
-                )
-            )
+        lesion = lesion_map(lead.patch_logits)
+        others = [member.head(member.vectors(member.view(pixels, lesion))) for member in model.ensemble]
         return Analysis(
-            calibrated(logits, self.decision),
+            calibrated(lead.logits, others, self.decision),
             features,
             embedded,
             lead.patch_logits[:, 0],

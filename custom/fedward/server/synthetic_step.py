@@ -69,7 +69,7 @@ def train_on_pool(
             network,
             batches,
             rates,
-            config.model_copy(update={"augment": "none"}),
+            config,
             typical=pools[0],
             seed=seed,
         )
