@@ -15,8 +15,11 @@ from fedward.inference.export import WARNING
 from fedward.intake.images import pixels
 from fedward.intake.images.reader import network_input
 from fedward.storage.files import has_mark
+from support.ensembles import ENSEMBLE
 from support.environments import ROOT
 from support.exports import capture, save
+from support.federations import Tapped, run
+from support.studies import tiny_study
 
 
 @given(st.integers(1, 500), st.integers(8, 500), st.sampled_from([64, 154, 256]))
@@ -36,25 +39,39 @@ def test_the_exported_padding_is_intakes_to_the_last_grey_level(height, width, s
     )
 
 
-@pytest.fixture
-def padded(unbroken, tmp_path):
-    """The same weights, in a model that keeps proportions."""
-    card = shutil.copytree(unbroken / "model", tmp_path / "padded/model") / "model.json"
+@pytest.fixture(scope="module")
+def ensemble(tmp_path_factory, _checked_sites, exports):
+    """It keeps proportions, and has a cut-off that dismisses some images and not others."""
+    folder = tmp_path_factory.mktemp("ensemble")
+    shutil.copytree(_checked_sites, folder / "sites")
+    run(tiny_study(*ENSEMBLE, "rounds=2"), Tapped({"site-2": folder / "sites/site-2"}), folder / "out")
+    model, images = load_model(folder / "out"), [np.array(image) for image in odd_sizes(exports)]
+    levels = torch.tensor(np.stack([model.network_input(it, it.shape) for it in images]))[:, None].float()
+    card = folder / "out/model/model.json"
     content = json.loads(card.read_text())
-    content["study"]["network"]["keep_proportions"] = True
+    content["decision"]["no_lesion_below"] = (
+        model.network.examine(levels).presence.sort()[0][:2].mean().item()
+    )
     card.write_text(json.dumps(content))
-    (tmp_path / "sites").symlink_to(unbroken.parent / "sites")
-    return tmp_path / "padded"
+    return folder / "out"
 
 
-@pytest.fixture(params=["padded", "harmonised"])
+def odd_sizes(exports):
+    sizes = enumerate([(160, 97), (411, 630), (256, 256)])
+    return [
+        Image.open(exports["site-2"] / "images" / f"phantom-000{at}.png").resize(size) for at, size in sizes
+    ]
+
+
+@pytest.fixture(params=["ensemble", "harmonised"])
 def case(request, exports, tmp_path):
     """The words that name a model, some files that are not square, and its probabilities for them."""
     out = request.getfixturevalue(request.param)
     site, files = out.parent / "sites" / "site-2", [tmp_path / f"{n}.png" for n in range(3)]
-    for number, (file, size) in enumerate(zip(files, [(160, 97), (411, 630), (256, 256)], strict=True)):
-        Image.open(exports["site-2"] / "images" / f"phantom-000{number}.png").resize(size).save(file)
+    for file, image in zip(files, odd_sizes(exports), strict=True):
+        image.save(file)
     expected = [list(one.probabilities.values()) for one in load_model(out, site=site).predict(*files)]
+    assert expected.count([1, 0]) == (request.param == "ensemble")
     return [out / "model", "--site", site], files, expected
 
 

@@ -4,7 +4,7 @@ Unlike networks make different mistakes, so the mean of their log-odds is better
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -63,13 +63,18 @@ class MemberHead(nn.Module):
 
 
 class Member(nn.Module):
-    def __init__(self, config: MemberConfig, lead: Encoder, outputs: int, *, download: bool) -> None:
+    """It uses the lead's backbone, or an earlier member's, if that is the same frozen one."""
+
+    def __init__(
+        self, config: MemberConfig, earlier: Sequence[Encoder], outputs: int, *, download: bool
+    ) -> None:
+        """The lead comes first in `earlier`."""
         super().__init__()
-        self.config, settings = config, lead.config.of_member(config)
-        self.shares_backbone = settings == lead.config.lead() and not config.train_blocks
-        self.own = None if self.shares_backbone else Encoder(settings, download=download)
-        # In a list, so that the lead's weights are not stored and sent twice.
-        self._encoder = [self.own or lead]
+        self.config, settings = config, earlier[0].config.of_member(config)
+        same = [it for it in earlier if it.config.lead() == settings and not config.train_blocks]
+        self.own = None if same else Encoder(settings, download=download)
+        # In a list, so that shared weights are not stored and sent twice.
+        self._encoder = [self.own or same[0]]
         self.head = MemberHead(self.encoder.backbone.num_features, outputs)
 
     @property
@@ -113,7 +118,7 @@ def _close_up_grid(lesion: Tensor, size: int) -> Tensor:
     centre = (profiles * places).sum(dim=2)
     # A disc's radius is twice its standard deviation.
     radius = 2 * (profiles * (places - centre[..., None]) ** 2).sum(dim=2).amax(dim=1, keepdim=True).sqrt()
-    half = (CLOSE_UP_RADII * radius + CLOSE_UP_MARGIN).clamp(CLOSEST, 1)
+    half = (CLOSE_UP_RADII * radius + CLOSE_UP_MARGIN).clamp(CLOSEST, 1.0)
     centre = torch.minimum(torch.maximum(centre, half - 1), 1 - half)
     square = torch.stack(torch.meshgrid(line(size), line(size), indexing="xy"), dim=2)
     return centre[:, None, None] + half[:, None, None] * square

@@ -8,9 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from fedward.classifier.encoder import Encoder
-from fedward.classifier.encoder import embedding as embedding
-from fedward.classifier.encoder import is_backbone as is_backbone
-from fedward.classifier.encoder import require_backbone as require_backbone
 from fedward.classifier.heads import HEADS, two_sided
 from fedward.classifier.members import Member
 from fedward.config.recipe import NetworkConfig
@@ -37,7 +34,10 @@ class Classifier(Encoder):
         self.head = HEADS[config.head](width, outputs)
         # A second finder, which also learns from scans without a lesion. Those would blunt the lead's outlines.
         self.presence = HEADS[config.head](width, outputs) if config.scores_presence else None
-        self.ensemble = [Member(member, self, outputs, download=download) for member in config.members]
+        self.ensemble: list[Member] = []
+        for member in config.members:
+            earlier = [self, *(it.encoder for it in self.ensemble)]
+            self.ensemble.append(Member(member, earlier, outputs, download=download))
         self.members = nn.ModuleList(self.ensemble)
 
     def classify(self, features: Tensor, outlined: Tensor | None = None) -> tuple[Tensor, Tensor | None]:

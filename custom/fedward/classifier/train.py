@@ -5,9 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, islice
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -17,7 +15,6 @@ from fedward.classifier.placement import to_device
 from fedward.classifier.schedule import batch_sizes, lead_rounds, mixed_in, site_epochs
 from fedward.config.recipe import TrainingConfig
 from fedward.config.study import StudyConfig
-from fedward.metrics.summaries import Decision
 
 
 def proximal_term(parameters: Iterable[Tensor], anchors: Iterable[Tensor], mu: float) -> Tensor:
@@ -159,18 +156,3 @@ def train(
     """
     torch.manual_seed(seed)
     return LeadObjective(model.train(), config, mu=mu, keep_finder=keep_finder).descend(batches, rates).item()
-
-
-def predict_as_delivered(
-    model: Classifier, examples: FeatureSource, decision: Decision
-) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
-    from fedward.classifier.prediction import examine
-
-    found = examine(model, examples, decision)
-    return found.probabilities, found.embeddings
-
-
-def predict(model: Classifier, examples: FeatureSource) -> NDArray[np.float64]:
-    from fedward.classifier import prediction
-
-    return prediction.predict(model, examples)

@@ -25,6 +25,7 @@ from fedward.storage.files import atomic_path, has_mark, write_json, write_text
 
 TOLERANCE = 1e-4
 INPUT = "Whole grey levels from 0 to 255, upright and cropped to the scan, as `fedward site preview --model MODEL_DIR` saves them"
+NO_LESION_RULE = "Probabilities of exactly 1 and 0 mean that the model finds no lesion, and gives no verdict."
 WARNING = "Research software, not a medical device. Do not use it to diagnose or treat anyone."
 
 
@@ -64,7 +65,7 @@ def export_onnx(model: Model, out: Path) -> None:
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
         found = session.run(None, {"image": trial[None, None].astype(np.float32)})[0]
         levels = torch.tensor(model.network_input(trial, trial.shape))[None, None].float()
-        if not (gap := np.abs(found - network.examine(levels).probabilities.numpy()).max()) <= TOLERANCE:
+        if not (gap := np.abs(found - network.answer(levels).numpy()).max()) <= TOLERANCE:
             raise FedwardError(
                 f"onnxruntime's answer differs from the model's by {gap:.2g}. Use --format monai-bundle."
             )
@@ -105,6 +106,7 @@ def _facts(model: Model) -> dict[str, Any]:
         "reader": model.reading.version,
         "fedward": __version__,
         "use": WARNING,
+        **({} if model.decision.no_lesion_below is None else {"no_lesion": NO_LESION_RULE}),
     }
 
 
@@ -171,8 +173,9 @@ def _readme(model: Model) -> str:
         if len(model.classes) == 2
         else "the likeliest"
     )
+    no_lesion = "" if model.decision.no_lesion_below is None else f" {NO_LESION_RULE}"
     return (
         f"# {model.card.study.name}\n\n{WARNING}\n\nIt needs fedward installed. The network takes (B, 1, H, W) at any size, "
-        f"and gives a calibrated probability for each of: {', '.join(model.classes)}. Predict {rule}.\n\n"
+        f"and gives a calibrated probability for each of: {', '.join(model.classes)}. Predict {rule}.{no_lesion}\n\n"
         "```sh\npython -m monai.bundle run --config_file configs/inference.json --images \"['scan.dcm']\"\n```\n"
     )

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from fedward.classifier.members import lesion_map
@@ -43,10 +44,15 @@ class Network(nn.Module):
         config = self.classifier.config
         shape = image.shape[-2:] if config.keep_proportions else None
         levels = resize_8_bit(resize_8_bit(image, CACHE_SIZE), config.input_size, shape=shape)
-        return self.examine(levels).probabilities.float()
+        return self.answer(levels).float()
 
-    def analyse(self, levels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return self.examine(levels)[:3]
+    def answer(self, levels: Tensor) -> Tensor:
+        """The probabilities that `fedward predict` gives: exactly 1 and 0 for an image with no lesion."""
+        found, cut_off = self.examine(levels), self.decision.no_lesion_below
+        if found.presence is None or cut_off is None:
+            return found.probabilities
+        nothing = found.probabilities.new_tensor([1.0, 0.0])
+        return torch.where(found.presence[:, None] < cut_off, nothing, found.probabilities)
 
     def examine(self, levels: Tensor) -> Analysis:
         """`levels` are images of the model's own `input_size`."""

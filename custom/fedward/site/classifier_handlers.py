@@ -5,8 +5,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from fedward.classifier import probe
+from fedward.classifier.encoder import embedding
 from fedward.classifier.heads import ProbeHead
-from fedward.classifier.network import embedding, in_stage
+from fedward.classifier.network import in_stage
 from fedward.classifier.prediction import predict
 from fedward.classifier.schedule import lead_rounds, site_rates
 from fedward.classifier.second_stage import train_members, train_presence
