@@ -71,7 +71,6 @@ def case(request, exports, tmp_path):
     for file, image in zip(files, odd_sizes(exports), strict=True):
         image.save(file)
     expected = [list(one.probabilities.values()) for one in load_model(out, site=site).predict(*files)]
-    assert expected.count([1, 0]) == (request.param == "ensemble")
     return [out / "model", "--site", site], files, expected
 
 
@@ -87,6 +86,15 @@ def test_onnxruntime_matches_predict(cli, case, tmp_path):
         session.run(None, {"image": np.array(Image.open(f), np.float32)[None, None]})[0][0] for f in files
     ]
     np.testing.assert_allclose(found, expected, atol=1e-5)
+    if "ensemble" in str(model[0]):
+        said = [
+            session.run(["no_lesion"], {"image": np.array(Image.open(f), np.float32)[None, None]})[0][0]
+            for f in files
+        ]
+        assert (
+            said == [it.prediction == "no lesion" for it in load_model(model[0]).predict(*files)]
+            and sum(said) == 1
+        )
     assert "malignant" in session.get_modelmeta().custom_metadata_map["classes"]
     assert str(ROOT).encode() not in (tmp_path / "m.onnx").read_bytes()
 

@@ -5,7 +5,7 @@ from scipy.special import expit, ndtr
 from sklearn.metrics import recall_score, roc_auc_score
 
 from fedward.metrics.bins import auc_of
-from fedward.metrics.lesions import choose_cut_off, dice, is_dismissed, lesion_floor, without_verdict
+from fedward.metrics.lesions import choose_cut_off, dice, is_dismissed, lesion_floor
 from fedward.metrics.predictions import Predictions
 from fedward.metrics.summaries import Decision
 from fedward.metrics.threshold import decide
@@ -45,18 +45,20 @@ def test_a_dismissed_cancer_is_missed_in_every_figure():
     random, labels = np.random.default_rng(0), np.repeat([0, 1], 50)
     probabilities, presence = two_classes(random.normal(4 * labels - 2)), random.normal(2, 2, 100)
     dismissed = is_dismissed(presence, Decision(no_lesion_below=0), 100)
-    found = Predictions(labels, without_verdict(probabilities, dismissed), np.arange(100), 5)
+    found = Predictions(labels, probabilities, np.arange(100), 5).dismissing(dismissed)
 
-    scores = np.where(dismissed, 0, probabilities[:, 1])
+    scores = np.where(dismissed, probabilities[:, 1].clip(max=0.45), probabilities[:, 1])
     assert found.rates().sensitivity == recall_score(labels, scores >= 0.5) < 0.9
     assert found.auc == pytest.approx(roc_auc_score(labels, scores))
     assert auc_of(found.bins(min_cell=5)) == pytest.approx(found.auc, abs=0.02)
 
 
 def test_a_view_without_a_lesion_does_not_dilute_the_others():
-    probabilities = without_verdict(two_classes([1.0, 3.0, 5.0, 5.0]), np.array([False, False, True, True]))
-    found = Predictions(np.ones(4, int), probabilities, np.array([0, 0, 0, 1]), pooling="mean")
-    assert found.per_patient().probabilities[:, 1] == pytest.approx([expit(2), 0])
+    found = Predictions(
+        np.ones(4, int), two_classes([1.0, 3.0, 5.0, 5.0]), np.array([0, 0, 0, 1]), pooling="mean"
+    )
+    found = found.dismissing(np.array([False, False, True, True]))
+    assert found.per_patient().probabilities[:, 1] == pytest.approx([expit(2), 0.45])
 
 
 def test_dice_is_scipys():

@@ -21,7 +21,7 @@ def random_augment(pictures: Tensor) -> Tensor:
     """Mirror, turn, zoom and shift (B, 2, S, S), image and mask alike; then mimic another scanner in the image."""
 
     def uniform(low: float, high: float) -> Tensor:
-        return torch.empty(len(pictures)).uniform_(low, high).to(pictures.device)
+        return to_device(torch.empty(len(pictures)).uniform_(low, high), pictures.device)
 
     def each(values: Tensor) -> Tensor:
         return values.view(-1, 1, 1, 1)

@@ -87,12 +87,14 @@ def case_rows(
 def _pooled(
     model: Model, images: Sequence[Prediction], views: Sequence[tuple[str, str]]
 ) -> tuple[float, str]:
-    if all(one.prediction == NO_LESION for one in images):
-        return 0.0, NO_LESION
     probabilities = np.array([list(one.probabilities.values()) for one in images])
-    pooled = pool(probabilities, np.zeros(len(images), np.int64), numbered(views), model.decision.pooling)
+    dismissed = [one.prediction == NO_LESION for one in images]
+    pooled = pool(
+        probabilities, np.zeros(len(images), np.int64), numbered(views), model.decision.pooling, dismissed
+    )
     label = predicted(pooled, model.threshold)[0]
-    return float(pooled[0, 1 if len(model.classes) == 2 else label]), model.classes[label]
+    answer = NO_LESION if all(dismissed) else model.classes[label]
+    return float(pooled[0, 1 if len(model.classes) == 2 else label]), answer
 
 
 def _error(names: Sequence[str], results: Sequence[Prediction]) -> str:

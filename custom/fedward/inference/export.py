@@ -25,8 +25,16 @@ from fedward.storage.files import atomic_path, has_mark, write_json, write_text
 
 TOLERANCE = 1e-4
 INPUT = "Whole grey levels from 0 to 255, upright and cropped to the scan, as `fedward site preview --model MODEL_DIR` saves them"
-NO_LESION_RULE = "Probabilities of exactly 1 and 0 mean that the model finds no lesion, and gives no verdict."
 WARNING = "Research software, not a medical device. Do not use it to diagnose or treat anyone."
+
+
+class _Answers(torch.nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return self.network.answer(image)
 
 
 def export_onnx(model: Model, out: Path) -> None:
@@ -47,10 +55,10 @@ def export_onnx(model: Model, out: Path) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            network,
+            _Answers(network).eval(),
             (torch.zeros(2, 1, 300, 400),),
             input_names=["image"],
-            output_names=["probabilities"],
+            output_names=["probabilities", *["no_lesion"] * (model.decision.no_lesion_below is not None)],
             dynamic_shapes=({0: free, 2: free, 3: free},),
             dynamo=True,
             verbose=False,
@@ -65,7 +73,7 @@ def export_onnx(model: Model, out: Path) -> None:
         session = onnxruntime.InferenceSession(scratch, providers=["CPUExecutionProvider"])
         found = session.run(None, {"image": trial[None, None].astype(np.float32)})[0]
         levels = torch.tensor(model.network_input(trial, trial.shape))[None, None].float()
-        if not (gap := np.abs(found - network.answer(levels).numpy()).max()) <= TOLERANCE:
+        if not (gap := np.abs(found - network.answer_at_size(levels)[0].numpy()).max()) <= TOLERANCE:
             raise FedwardError(
                 f"onnxruntime's answer differs from the model's by {gap:.2g}. Use --format monai-bundle."
             )
@@ -106,7 +114,6 @@ def _facts(model: Model) -> dict[str, Any]:
         "reader": model.reading.version,
         "fedward": __version__,
         "use": WARNING,
-        **({} if model.decision.no_lesion_below is None else {"no_lesion": NO_LESION_RULE}),
     }
 
 
@@ -173,7 +180,10 @@ def _readme(model: Model) -> str:
         if len(model.classes) == 2
         else "the likeliest"
     )
-    no_lesion = "" if model.decision.no_lesion_below is None else f" {NO_LESION_RULE}"
+    no_lesion = (
+        " The second result of its method `answer` says where it finds no lesion, and so gives no verdict."
+    )
+    no_lesion *= model.decision.no_lesion_below is not None
     return (
         f"# {model.card.study.name}\n\n{WARNING}\n\nIt needs fedward installed. The network takes (B, 1, H, W) at any size, "
         f"and gives a calibrated probability for each of: {', '.join(model.classes)}. Predict {rule}.{no_lesion}\n\n"

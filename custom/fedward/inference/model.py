@@ -38,7 +38,7 @@ class Prediction:
 
     path: Path
     probability: float | None = None  # of the last class when there are two, or else of the predicted one
-    prediction: str | None = None  # a class, or 'no lesion' with a probability of 0
+    prediction: str | None = None  # a class, or 'no lesion'
     probabilities: dict[str, float] = field(default_factory=dict)
     unfamiliar: bool | None = None  # unlike every training site's images; None if the model cannot tell
     saliency: NDArray[np.float32] | None = field(
@@ -107,7 +107,8 @@ class Model:
             found = self.network.examine(levels[:, None].to(classifier.mean))
         presence = None if found.presence is None else found.presence.cpu().numpy()
         dismissed = is_dismissed(presence, self.decision, len(readable))
-        probabilities = without_verdict(found.probabilities.cpu().numpy(), dismissed)
+        lower = min(self.threshold, self.decision.threshold)
+        probabilities = without_verdict(found.probabilities.cpu().numpy(), dismissed, lower)
         evidence, patch_logits = (
             classifier.evidence(found.features).cpu().numpy(),
             found.patch_logits.cpu().numpy(),

@@ -12,6 +12,7 @@ from fedward.config.harmonisation import HarmonisationConfig
 from fedward.config.recipe import NetworkConfig
 from fedward.harmonisation.translators import new_translator, translate
 from fedward.intake.images.reader import CACHE_SIZE
+from fedward.metrics.lesions import UNDER_THRESHOLD
 from fedward.metrics.summaries import Decision
 
 
@@ -41,18 +42,25 @@ class Network(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """(B, 1, H, W) of whole grey levels from 0 to 255, at any size, to probabilities (B, K)."""
+        return self.answer(image)[0]
+
+    def answer(self, image: Tensor) -> tuple[Tensor, ...]:
+        """The probabilities and, from a model that can say so, whether it finds no lesion (B,)."""
         config = self.classifier.config
         shape = image.shape[-2:] if config.keep_proportions else None
-        levels = resize_8_bit(resize_8_bit(image, CACHE_SIZE), config.input_size, shape=shape)
-        return self.answer(levels).float()
+        return self.answer_at_size(
+            resize_8_bit(resize_8_bit(image, CACHE_SIZE), config.input_size, shape=shape)
+        )
 
-    def answer(self, levels: Tensor) -> Tensor:
-        """The probabilities that `fedward predict` gives: exactly 1 and 0 for an image with no lesion."""
+    def answer_at_size(self, levels: Tensor) -> tuple[Tensor, ...]:
         found, cut_off = self.examine(levels), self.decision.no_lesion_below
         if found.presence is None or cut_off is None:
-            return found.probabilities
-        nothing = found.probabilities.new_tensor([1.0, 0.0])
-        return torch.where(found.presence[:, None] < cut_off, nothing, found.probabilities)
+            return (found.probabilities.float(),)
+        dismissed, positive = found.presence < cut_off, found.probabilities[:, 1].float()
+        positive = torch.where(
+            dismissed, positive.clamp(max=UNDER_THRESHOLD * self.decision.threshold), positive
+        )
+        return torch.stack([1 - positive, positive], dim=1), dismissed
 
     def examine(self, levels: Tensor) -> Analysis:
         """`levels` are images of the model's own `input_size`."""

@@ -17,6 +17,8 @@ DISMISSED_SHARE = 0.015
 # A new cancer scores below those of n other patients once in n + 1 times, and the cut-off is rounded down from there.
 FEWEST_CANCERS = 40
 STEP = 0.5  # in log-odds
+# The most that a dismissed image's probability can be, as a share of the threshold.
+UNDER_THRESHOLD = 0.9
 
 
 def spent_cases(count: int) -> int:
@@ -42,9 +44,15 @@ def is_dismissed(presence: NDArray[np.float32] | None, decision: Decision, count
     return presence < decision.no_lesion_below
 
 
-def without_verdict(probabilities: Floats, dismissed: NDArray[np.bool_]) -> Floats:
-    """A dismissed image has a probability of exactly 0, so every figure counts a dismissed cancer as missed."""
-    return np.where(dismissed[:, None], np.eye(probabilities.shape[1])[0], probabilities)
+def without_verdict(probabilities: Floats, dismissed: NDArray[np.bool_], threshold: float) -> Floats:
+    """A dismissed image's probability is held under the threshold, so a dismissed cancer counts as missed.
+
+    It is not made 0. Of the lesions that a model dismisses, about as many are cancers as of those at its threshold.
+    """
+    if not dismissed.any():
+        return probabilities
+    held = np.minimum(probabilities[:, 1], UNDER_THRESHOLD * threshold)
+    return np.where(dismissed[:, None], np.column_stack([1 - held, held]), probabilities)
 
 
 def dismissals(dismissed: NDArray[np.bool_], groups: Labels, *, min_patients: int) -> Dismissals | None:

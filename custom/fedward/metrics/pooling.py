@@ -19,14 +19,17 @@ def numbered(keys: Iterable[Hashable]) -> Labels:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
-def pool(probabilities: Floats, cases: Labels, lesions: Labels, rule: Pooling) -> Floats:
+def pool(
+    probabilities: Floats, cases: Labels, lesions: Labels, rule: Pooling, dismissed: Sequence[bool] = ()
+) -> Floats:
     """(N, K) to (cases, K). Both are numbered from 0, and `lesions` is equal for the images of one exam and side."""
     if rule == "mean" and probabilities.shape[1] == 2:
+        empty = np.array(dismissed or [False] * len(lesions))
+        # A view with no lesion says nothing about the one in the others. It counts only where there are no others.
+        counted = ~empty | (np.bincount(lesions, ~empty) == 0)[lesions]
         # Of log-odds, so that calibration before or after gives the same.
-        shown = probabilities[:, 1] > 0  # a view with no lesion says nothing about the one in the others
-        views = np.bincount(lesions, shown)
-        mean = expit(np.bincount(lesions, log_odds(probabilities[:, 1]) * shown) / views.clip(min=1)) * (
-            views > 0
+        mean = expit(
+            np.bincount(lesions, log_odds(probabilities[:, 1]) * counted) / np.bincount(lesions, counted)
         )
         probabilities = np.column_stack([1 - mean, mean])[lesions]
     worst = np.zeros((cases.max() + 1, probabilities.shape[1]))

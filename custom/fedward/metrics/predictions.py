@@ -50,6 +50,7 @@ class Predictions:
     seed: int = 0
     pooling: Pooling = "highest"
     views: Sequence[tuple[str, str]] = ()  # each image's exam and side, if they are needed
+    dismissed: Sequence[bool] = ()  # whether the model finds no lesion in each, if it can say so
 
     def select(self, which: NDArray[np.bool_]) -> "Predictions":
         return replace(
@@ -58,17 +59,19 @@ class Predictions:
             probabilities=self.probabilities[which],
             groups=self.groups[which],
             views=list(itertools.compress(self.views, which)),
+            dismissed=list(itertools.compress(self.dismissed, which)),
         )
 
     def under(self, decision: Decision, presence: NDArray[np.float32] | None = None) -> "Predictions":
         """Uncalibrated predictions of two classes, as a model with this decision gives them."""
         positive = expit(decision.slope * log_odds(self.probabilities[:, 1]) + decision.intercept)
-        probabilities = without_verdict(
-            np.column_stack([1 - positive, positive]), is_dismissed(presence, decision, len(positive))
-        )
-        return replace(
-            self, probabilities=probabilities, threshold=decision.threshold, pooling=decision.pooling
-        )
+        calibrated = np.column_stack([1 - positive, positive])
+        own = replace(self, probabilities=calibrated, threshold=decision.threshold, pooling=decision.pooling)
+        return own.dismissing(is_dismissed(presence, decision, len(positive)))
+
+    def dismissing(self, dismissed: NDArray[np.bool_]) -> "Predictions":
+        probabilities = without_verdict(self.probabilities, dismissed, self.threshold)
+        return replace(self, probabilities=probabilities, dismissed=dismissed.tolist())
 
     def per_patient(self) -> "Predictions":
         return self._per_case(np.unique(self.groups, return_inverse=True)[1])
@@ -86,8 +89,10 @@ class Predictions:
         labels, groups = np.zeros((2, cases.max() + 1), np.int64)
         np.maximum.at(labels, cases, self.labels)
         groups[cases] = self.groups
-        probabilities = pool(self.probabilities, cases, self._lesions, self.pooling)
-        return replace(self, labels=labels, probabilities=probabilities, groups=groups, views=())
+        probabilities = pool(self.probabilities, cases, self._lesions, self.pooling, self.dismissed)
+        return replace(
+            self, labels=labels, probabilities=probabilities, groups=groups, views=(), dismissed=()
+        )
 
     def patients(self, which: NDArray[np.bool_] | slice = slice(None)) -> int:
         return len(np.unique(self.groups[which]))
@@ -150,10 +155,9 @@ class Predictions:
         own, fewest = self.labels == label, max(min_cell, self.min_patients)
         if self.probabilities.shape[1] != 2:
             return ()
-        logits, dismissed = log_odds(self.probabilities[:, 1]), self.probabilities[:, 1] == 0
-        # At minus infinity, one dismissed image would wreck its bin's mean and spread.
-        logits[dismissed] = logits[~dismissed].min(initial=log_odds(np.array(self.threshold))) - 1
-        return tuple(binned(label, logits[own], self.groups[own], min_patients=fewest))
+        return tuple(
+            binned(label, log_odds(self.probabilities[own, 1]), self.groups[own], min_patients=fewest)
+        )
 
     def bins(self, *, min_cell: int) -> tuple[Bin, ...]:
         """Of both classes, or of neither if one has too few patients."""

@@ -17,6 +17,7 @@ network:
 training:
   epochs: 2
   min_steps: 32
+  choose_from_last: 0.15
 strategy:
   max_counted_images: 100
 synthetic:

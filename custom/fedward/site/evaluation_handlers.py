@@ -15,7 +15,7 @@ from fedward.config.subgroups import group_of
 from fedward.images import ImageSet
 from fedward.intake.site_data import SiteData
 from fedward.metrics.feature_distances import distances_from
-from fedward.metrics.lesions import dice, dismissals, is_dismissed, lesion_floor, without_verdict
+from fedward.metrics.lesions import dice, dismissals, is_dismissed, lesion_floor
 from fedward.metrics.predictions import Predictions
 from fedward.metrics.radiologist import beside_radiologist
 from fedward.metrics.summaries import Decision, LesionFinding
@@ -91,7 +91,7 @@ class EvaluationHandlers:
         dismissed = is_dismissed(found.presence, decision, len(images))
         predictions = Predictions(
             images.labels,
-            without_verdict(found.probabilities, dismissed),
+            found.probabilities,
             images.groups,
             self.site.config.release.min_patients,
             decision.threshold,
@@ -100,7 +100,7 @@ class EvaluationHandlers:
             decision.pooling,
             views,
         )
-        return Examined(images, predictions, dismissed, found.patch_logits)
+        return Examined(images, predictions.dismissing(dismissed), dismissed, found.patch_logits)
 
     def evaluate(self, request: Evaluate) -> Evaluation:
         data, held_out = patients_to_test(

@@ -18,6 +18,20 @@ network:
   train_blocks: 0
   mirror_test: true
   mixed_precision: true
+  finds_lesions: true
+  members:
+  - backbone: vit_small_patch14_dinov2.lvd142m
+    image_size: 154
+    blocks: 6
+    omit_stages: 0
+    train_blocks: 0
+    close_up: true
+  - backbone: convnext_tiny.fb_in22k
+    image_size: 160
+    blocks: 6
+    omit_stages: 1
+    train_blocks: 0
+    close_up: false
 training:
   epochs: 2
   min_steps: 32
@@ -29,9 +43,9 @@ training:
   warmup: 0.08
   decay_every: 30
   augment: full
-  views: 6
+  views: 4
   mask_weight: 1.0
-  choose_from_last: 0.33
+  choose_from_last: 0.15
 strategy:
   algorithm: fedavg
   mu: 0.03
