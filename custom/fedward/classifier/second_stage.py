@@ -18,6 +18,8 @@ from fedward.config.recipe import TrainingConfig
 
 # A member's inputs are standardised by so many of the images.
 STANDARDISING_IMAGES = 96
+# A member sees few views of each image, and would otherwise grow too sure of them.
+SMOOTHING = 0.2
 # Beside a batch of lesions, the finder of presence sees this share of scans without one.
 NORMAL_SHARE = 0.5
 # A site needs so many normal scans for each one in a batch, or the finder would learn them by heart.
@@ -46,7 +48,9 @@ class MemberObjective(Objective):
             vectors = member.vectors(AUGMENTATIONS[self.config.augment](views), bf16=True)
         else:  # each augmented view would cost a pass, and a linear classifier learns nothing more from them
             vectors = torch.cat([images.vectors(member, rows) for images, rows in parts])
-        loss = functional.cross_entropy(member.head(vectors), labels_of(batch, vectors.device))
+        loss = functional.cross_entropy(
+            member.head(vectors), labels_of(batch, vectors.device), label_smoothing=SMOOTHING
+        )
         return loss, loss
 
 
