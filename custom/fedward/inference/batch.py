@@ -1,7 +1,8 @@
 """`fedward predict`: a table of predictions, and saliency overlays."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -19,6 +20,8 @@ from fedward.protocol.progress import Progress, ProgressCallback
 from fedward.storage.files import CsvCell, atomic_path, write_csv
 
 OVERLAY_SIDE = 768
+# Overlays are compressed and flushed to disk beside the network's work, with so many waiting at most.
+WRITERS, MAX_WAITING = 4, 32
 
 
 def predict_to_table(
@@ -55,7 +58,7 @@ def predict_to_table(
     ]
     known, images = known_at(site) if by else {}, []
     counts = Counter(masks=len({file for _, masks in found for file in masks} - set(files)))
-    stems: Counter[str] = Counter()
+    overlays = _OverlayWriter(model, saliency) if saliency else None
     for one in model.predict_files(files):
         unfamiliar = {True: "yes", False: "no", None: ""}[one.unfamiliar]
         name = (one.path.relative_to(root) if root else one.path).as_posix()
@@ -69,8 +72,8 @@ def predict_to_table(
                 *map(one.probabilities.get, by_class),
             ]
         )
-        if saliency:
-            rows[-1].append(_save_overlay(model, one, saliency, stems))
+        if overlays:
+            rows[-1].append(overlays.add(one))
         if by:
             keys = keys_of(one, known)
             rows[-1] += keys[:3]
@@ -82,20 +85,41 @@ def predict_to_table(
             else ["predicted", *["unfamiliar"] * bool(one.unfamiliar)]
         )
         report(Progress(stage="Predicting", done=len(rows) - 1, total=len(files)))
+    if overlays:
+        overlays.wait()
     write_csv(out, case_rows(model, images, by) if by and by != "image" else rows)
     return counts
 
 
-def _save_overlay(model: Model, one: Prediction, folder: Path, stems: Counter[str]) -> str:
-    if one.saliency is None:
-        return ""
-    stem = one.path.stem[:100]
-    stems[stem.casefold()] += 1
-    name = f"{stem}.saliency{'' if stems[stem.casefold()] == 1 else stems[stem.casefold()]}.png"
-    with atomic_path(folder / name) as scratch:
-        grey, padded = read_image(one.path, model.reading), model.card.study.network.keep_proportions
-        overlay(grey, one, padded=padded).save(scratch, "PNG", compress_level=1)
-    return name
+class _OverlayWriter:
+    def __init__(self, model: Model, folder: Path) -> None:
+        self._model, self._folder, self._pool = model, folder, ThreadPoolExecutor(WRITERS)
+        self._stems: Counter[str] = Counter()
+        self._waiting: deque[Future[None]] = deque()
+
+    def add(self, one: Prediction) -> str:
+        """The name that its file will have."""
+        if one.saliency is None:
+            return ""
+        stem = one.path.stem[:100]
+        self._stems[stem.casefold()] += 1
+        count = self._stems[stem.casefold()]
+        name = f"{stem}.saliency{'' if count == 1 else count}.png"
+        self._waiting.append(
+            self._pool.submit(self._save, read_image(one.path, self._model.reading), one, name)
+        )
+        self.wait(leaving=MAX_WAITING)
+        return name
+
+    def wait(self, *, leaving: int = 0) -> None:
+        """Raises the error of any write that has failed."""
+        while len(self._waiting) > leaving:
+            self._waiting.popleft().result()
+
+    def _save(self, grey: NDArray[np.uint8], one: Prediction, name: str) -> None:
+        image = overlay(grey, one, padded=self._model.card.study.network.keep_proportions)
+        with atomic_path(self._folder / name) as scratch:
+            image.save(scratch, "PNG", compress_level=1)
 
 
 def overlay(grey: NDArray[np.uint8], one: Prediction, *, padded: bool) -> Image.Image:

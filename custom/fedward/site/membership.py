@@ -4,7 +4,6 @@ An attacker who holds a patient's images and diagnosis guesses that they trained
 """
 
 import numpy as np
-from scipy.stats import rankdata
 
 from fedward.metrics.auc import auc
 from fedward.metrics.intervals import auc_interval
@@ -18,6 +17,8 @@ SLIGHT = 0.6
 
 def membership_test(trained: Predictions, others: Predictions) -> MembershipTest:
     """`others` are patients of the same hospital who neither trained nor tuned the model."""
+    from scipy.stats import rankdata  # slow to import, and `site ledger` never needs it
+
     counts = {"trained": trained.patients(), "others": others.patients()}
     if min(counts.values()) < FEWEST_PATIENTS:
         return MembershipTest(auc=None, interval=None, **counts)
