@@ -1,9 +1,6 @@
-"""PyTorch's meta device stands in for a card. It holds no values, so any step that reads one back fails."""
-
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from fedward.config.harmonisation import TranslatorConfig
 from fedward.config.synthetic import GeneratorConfig
@@ -11,22 +8,10 @@ from fedward.harmonisation.cyclegan import CycleGan
 from fedward.images import ImageSet
 from fedward.synthetic.generators import GENERATORS
 from fedward.synthetic.real_batches import RealBatches
+from support.cards import CARD, Copies
 
-CARD = torch.device("meta")
 PIXELS = np.random.default_rng(0).integers(0, 256, (8, 32, 32), np.uint8)
 IMAGES = ImageSet.synthetic({"images": PIXELS, "labels": np.arange(8) % 2, "masks": PIXELS})
-
-
-class Copies(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.waiting, self.queued = [], []
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        result = operation(*args, **(kwargs or {}))
-        if operation == torch.ops.aten._to_copy.default and args[0].device != result.device:
-            (self.queued if kwargs.get("non_blocking") else self.waiting).append(result)
-        return result
 
 
 def trainable(kind):
