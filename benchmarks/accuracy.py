@@ -10,6 +10,7 @@ import shutil
 from pathlib import Path
 from statistics import fmean
 
+from recipes import FIRST_RECIPE, ONE_NETWORK
 from tabulate import tabulate
 
 from fedward.cli.options import parse_sites
@@ -22,16 +23,6 @@ from fedward.runtime import keep_freed_memory
 from fedward.storage.run_folder import is_completed, read_results
 
 DEFAULT = "breast-ultrasound"
-FIRST_RECIPE = [
-    "network.head=margin",
-    "network.members=[]",
-    "network.finds_lesions=false",
-    "training.epochs=3",
-    "training.min_steps=0",
-    "training.views=6",
-    "training.choose_from_last=0.33",
-]
-ONE_NETWORK = ["network.members=[]", "network.finds_lesions=false"]
 # Each row's preset, arm and changes.
 ROWS = {
     "default": (DEFAULT, "fedavg+synthetic", []),

@@ -6,6 +6,7 @@ python benchmarks/aggregation.py OUT busi=DIR breast=DIR uclm=DIR
 import sys
 from pathlib import Path
 
+from recipes import FIRST_RECIPE
 from tabulate import tabulate
 
 from fedward.cli.options import parse_sites
@@ -38,7 +39,7 @@ if __name__ == "__main__":
         for federation in (LocalFederation, Poisoned):
             folder = out / f"{rule}-{federation.__name__}"
             run_study(
-                load_study("breast-ultrasound", ["synthetic.source=none", f"strategy.{rule}"]),
+                load_study("breast-ultrasound", [*FIRST_RECIPE, "synthetic.source=none", f"strategy.{rule}"]),
                 federation(sites),
                 folder,
                 id,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from recipes import ONE_NETWORK
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
@@ -30,7 +31,7 @@ from fedward.server.synthetic_step import first_weights
 from fedward.site.outbox import ScreenedBatch
 from fedward.storage import packing
 
-STUDY = load_study("breast-ultrasound")
+STUDY = load_study("breast-ultrasound", ONE_NETWORK)
 SIZE = STUDY.synthetic.generator.image_size
 # The first is also the one that measures distance.
 BACKBONES = [STUDY.screen_network, *(NetworkConfig(image_size=size, blocks="all") for size in (70, 112))]
@@ -39,7 +40,7 @@ BACKBONES = [STUDY.screen_network, *(NetworkConfig(image_size=size, blocks="all"
 def make_pool(kind, source, folders, out):
     """The pool, and how many images were generated and were copies."""
     changes = ["rounds=1", "network.train_blocks=0", "training.augment=none", "synthetic.step_images=0"]
-    study = load_study("breast-ultrasound", [*changes, f"synthetic.generator.kind={kind}"])
+    study = load_study("breast-ultrasound", [*ONE_NETWORK, *changes, f"synthetic.generator.kind={kind}"])
     if source == "pooled":
         generate_pool(study, folders, out, report=id, tell=id)
         batch = packing.load(next(out.glob("generators/*.samples")), ScreenedBatch)

@@ -2,7 +2,7 @@
 
 python benchmarks/phantoms.py OUT busi=DIR breast=DIR uclm=DIR
 
-The same command resumes. The baseline makes more passes when labels are few. Without masks it has the head that validated
+It trains the default's lead network by itself. The same command resumes. The baseline makes more passes when labels are few. Without masks it has the head that validated
 best of three.
 """
 
@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import fmean
 
 import yaml
+from recipes import ONE_NETWORK
 from tabulate import tabulate
 
 from fedward.cli.options import parse_sites
@@ -54,7 +55,8 @@ def results_of(arm, seed, fold, sites, out):
     folder = out / f"{arm} {seed}-{fold}"
     if not (folder / RESULTS).exists() or read_results(folder)["status"] != "completed":
         preset = "breast-ultrasound-private" if arm.startswith("epsilon") else "breast-ultrasound"
-        study = load_study(preset, [*ARMS[arm], f"split.seed={seed}", f"split.fold={fold}"])
+        recipe = [] if arm.startswith("epsilon") else ONE_NETWORK
+        study = load_study(preset, [*recipe, *ARMS[arm], f"split.seed={seed}", f"split.fold={fold}"])
         run_study(study, LocalFederation(sites), folder, id, cache=out / "cache")
         shutil.rmtree(folder / "stages")
     return read_results(folder)

@@ -135,9 +135,8 @@ class FeatureSource(ABC):
 
     def _as_input(self, planes: Tensor) -> Tensor:
         pictures, size = planes / 255, self._model.config.image_size
-        if (
-            pictures.shape[-1] != size
-        ):  # the pool keeps its generator's size, and an ensemble's images are larger
+        # The pool keeps its generator's size, and an ensemble's images are larger.
+        if pictures.shape[-1] != size:
             pictures = functional.interpolate(pictures, (size, size), mode="bilinear", antialias=True)
         return pictures
 
@@ -239,9 +238,8 @@ def view_index(config: TrainingConfig, round_index: int, epoch: int) -> int:
 def training_batch(batch: Batch, augment: str) -> tuple[Tensor, Tensor, Tensor]:
     """Features, masks, and which images have one. The last stays on the CPU, where reading it needs no wait."""
     batch = [(source, rows) for source, rows in batch if len(rows)]
-    return *batch[0][0].for_training(batch, augment), torch.cat(
-        [source.has_mask(rows) for source, rows in batch]
-    )
+    features, masks = batch[0][0].for_training(batch, augment)
+    return features, masks, torch.cat([source.has_mask(rows) for source, rows in batch])
 
 
 def labels_of(batch: Batch, device: torch.device) -> Tensor:
