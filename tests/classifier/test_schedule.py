@@ -25,7 +25,7 @@ def test_the_papers_rates_fall_tenfold_every_thirty_rounds(round_index, rate):
 
 @pytest.mark.parametrize(("position", "factor"), [(0, 0), (1, 0.5), (2, 1), (6, 0.5), (10, 0)])
 def test_the_cosine_schedule_warms_up_then_falls_to_zero(position, factor):
-    study = load_study("breast-ultrasound", ["rounds=10", "training.warmup=0.2"])
+    study = load_study("breast-ultrasound-quick", ["rounds=10", "training.warmup=0.2"])
     assert rate_factor(study, position) == pytest.approx(factor)
 
 

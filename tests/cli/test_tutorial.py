@@ -8,7 +8,7 @@ from PIL import Image
 
 from support.environments import shell_blocks
 from support.exports import save_dicom, save_workbook
-from support.studies import results_of, rows_of, set_options
+from support.studies import PHANTOMS, results_of, rows_of, set_options
 
 
 def write_pacs(export, phantoms):
@@ -30,7 +30,7 @@ def test_the_tutorials_commands_lead_to_a_report_and_predictions(cli, exports, t
     shutil.copytree(exports["site-3"], tmp_path / "exports/south")
     for line in "".join(shell_blocks("docs/tutorial.md")).replace("\\\n", "").splitlines():
         _, *words = shlex.split(line)
-        small = [*set_options("rounds=1"), "--via", "local"]
+        small = [*set_options(*PHANTOMS, "rounds=1"), "--via", "local"]
         status, said = cli(*words, *{"run": small, "compare": [*small, "--folds", "1"]}.get(words[0], []))
         assert not status, said
     assert tuple(results_of(tmp_path / "run")["test"]["sites"]) == ("north", "south")

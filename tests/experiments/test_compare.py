@@ -10,7 +10,7 @@ from fedward.protocol.progress import StudyStopped
 from fedward.report.run_report import write_report
 from fedward.server.workflow import run_study
 from fedward.site import ledger, training_record
-from fedward.storage.comparison_plan import ARM_TITLES
+from fedward.storage.comparison_plan import ARM_TITLES, PHANTOM_YARDSTICKS
 from fedward.storage.packing import Stored, load
 from fedward.synthetic.phantom.exports import write_phantom_hospital
 from support.federations import deciding, reviewing
@@ -38,10 +38,11 @@ def compare(cli, sites, tmp_path):
 
 
 def test_every_arm_runs_on_the_same_patients_and_fills_the_tables(compare, sites, tmp_path, browse):
-    status, said = compare("--folds", 1, "--arms", ",".join(ARM_TITLES))
+    arms = [arm for arm in ARM_TITLES if arm not in PHANTOM_YARDSTICKS]  # the tutorial runs those
+    status, said = compare("--folds", 1, "--arms", ",".join(arms))
     assert status == 0, said
     results, runs = results_of(tmp_path / "out"), tmp_path / "out" / "runs" / "fold0-seed0"
-    assert [row["arm"] for row in results["arms"]] == list(ARM_TITLES)
+    assert [row["arm"] for row in results["arms"]] == list(arms)
     assert {
         (s, f["images"]) for run in runs.iterdir() for s, f in results_of(run)["test"]["sites"].items()
     } == set(zip(SITES, (10, 12, 14), strict=True))

@@ -1,9 +1,11 @@
 """The `fedward` command. Commands import what they need when they run, so that --help is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+from fedward import __version__
 from fedward.cli import (
     comparison_commands,
     consortium_commands,
@@ -51,6 +53,21 @@ for command in (
     consortium_commands.status,
 ):
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"fedward {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the release.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
