@@ -8,9 +8,10 @@ from fedward.classifier.network import in_stage
 from fedward.inference import load_model
 from fedward.protocol.progress import StudyStopped
 from fedward.server.workflow import run_study
+from fedward.storage.model_folder import open_study
 from support.ensembles import ENSEMBLE
 from support.federations import Tapped, run, run_until
-from support.studies import change_site, results_of, tiny_study
+from support.studies import TINY, change_site, results_of, tiny_study
 
 STUDY = tiny_study(*ENSEMBLE)
 
@@ -68,3 +69,16 @@ def test_a_site_with_a_budget_trains_no_ensemble(sites, tmp_path):
     study = tiny_study("network.finds_lesions=true", "synthetic.source=none", "federation.quorum=all")
     with pytest.raises(StudyStopped, match="site-1 has a privacy budget"):
         run(study, Tapped(sites), tmp_path / "out")
+
+
+def test_an_ensemble_can_be_continued(trained, tmp_path):
+    folder, first = trained
+    sites = {it.name: it for it in shutil.copytree(folder / "sites", tmp_path / "sites").iterdir()}
+    federation = Tapped(sites)
+    study = open_study(
+        "breast-ultrasound",
+        [*TINY, *ENSEMBLE, "synthetic.source=none", "rounds=2", f"start_from={folder / 'out'}"],
+    )
+    assert run(study, federation, tmp_path / "out")["study"]["lineage"][0]["name"] == STUDY.name
+    name, before = "members.1.head.classify.weight", first.sent("evaluate")[0].arrays
+    assert before[name].any() and np.array_equal(federation.sent("train")[1].arrays[name], before[name])
