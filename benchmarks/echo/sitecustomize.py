@@ -9,4 +9,4 @@ if "fedward.site.worker" in sys.orig_argv:
     from fedward.site import classifier_handlers
 
     classifier_handlers.train = lambda *arguments, **options: stamp(sys.orig_argv[4]) or 0.0
-    classifier_handlers.predict = lambda model, examples: np.full((len(examples), 2), 0.5)
+    classifier_handlers.predict = lambda model, examples, **options: np.full((len(examples), 2), 0.5)
