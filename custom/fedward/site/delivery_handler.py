@@ -22,7 +22,7 @@ def receive(site: "SiteStudy", request: Deliver) -> Receipt:
     pool = site.received[request.pool] if request.pool else {}
     data, _ = patients_to_test(site, card.cohorts, card.study.name, card.first_tested_on)
     tested = site.evaluation.on_test(request, card.decision, data)
-    own_results.keep(site.folder, request, weights, pool, data, tested.predictions, tested.dismissed)
+    own_results.keep(site.folder, request, weights, pool, data, tested.predictions)
     entries = ledger.read(site.folder).entries
     if any((entry.study_key, entry.kind) == (site.study.key, "update") for entry in entries):
         trained = site.evaluation.on_training(request, card.decision)

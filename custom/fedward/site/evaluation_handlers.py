@@ -41,7 +41,6 @@ class Examined(NamedTuple):
 
     images: ImageSet
     predictions: Predictions
-    dismissed: NDArray[np.bool_]
     patch_logits: NDArray[np.float32]
 
 
@@ -100,7 +99,7 @@ class EvaluationHandlers:
             decision.pooling,
             views,
         )
-        return Examined(images, predictions.dismissing(dismissed), dismissed, found.patch_logits)
+        return Examined(images, predictions.dismissing(dismissed), found.patch_logits)
 
     def evaluate(self, request: Evaluate) -> Evaluation:
         data, held_out = patients_to_test(
@@ -140,7 +139,7 @@ class EvaluationHandlers:
     def _lesions(
         self, request: Evaluate, data: SiteData, tested: Examined, fewest: int
     ) -> LesionFinding | None:
-        images, dismissed, parts = tested.images, tested.dismissed, dict[str, Any]()
+        images, dismissed, parts = tested.images, np.array(tested.predictions.dismissed), dict[str, Any]()
         if request.decision.no_lesion_below is not None:
             for label, name in enumerate(PHANTOM_CLASSES):
                 own = images.labels == label

@@ -63,7 +63,6 @@ def keep(
     pool: Arrays,
     data: SiteData,
     tested: Predictions,
-    dismissed: NDArray[np.bool_],
 ) -> None:
     """`tested` are the predictions for the test split of `data`."""
     folder, digest = site_dir / FOLDER / request.study.name, request.card.weights_digest
@@ -75,7 +74,7 @@ def keep(
         request.study.classes,
         _cases(_ids(site_dir, data, request.study.reader), request.study.classes, tested),
     )
-    cases = [it._replace(prediction=NO_LESION) if dismissed[it.row] else it for it in cases]
+    cases = [it._replace(prediction=NO_LESION) if tested.dismissed[it.row] else it for it in cases]
     header = [*cases[0].ids, "split", "label", "prediction", "probability", "outcome"]
     every = [f"probability {name}" for name in classes] * (len(classes) > 2)
     rounded = tested.probabilities[:, : len(every)].round(6).tolist()
