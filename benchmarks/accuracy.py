@@ -3,6 +3,7 @@
 python benchmarks/accuracy.py OUT busi=DIR breast=DIR uclm=DIR [--rows default,best] [--splits 0-0,0-1]
 
 The same command resumes. Rows of uneven sites keep a tenth of the training patients at all sites but the first.
+A centralised row validates on all sites' images together, so compare that column only among those rows.
 """
 
 import argparse
@@ -28,6 +29,8 @@ ROWS = {
     "default": (DEFAULT, "fedavg+synthetic", []),
     "best": ("breast-ultrasound-best", "fedavg+synthetic", []),
     "centralised": (DEFAULT, "centralised+synthetic", []),
+    "centralised-shorter": (DEFAULT, "centralised+synthetic", ["training.epochs=1"]),
+    "centralised-longer": (DEFAULT, "centralised+synthetic", ["training.epochs=4"]),
     "alone": (DEFAULT, "alone+synthetic", []),
     "alone-as-in-0.1": (DEFAULT, "alone", FIRST_RECIPE),
     "left-out": (DEFAULT, "leave-one-out+synthetic", []),
@@ -39,7 +42,7 @@ ROWS = {
 
 
 def figures_of(row, split, sites, out):
-    """Each site's test figures, from the trial that counts for it."""
+    """Each site's test figures, from the trial that counts for it, with that trial's mean validation AUC."""
     preset, arm, changes = ROWS[row]
     seed, fold = split.split("-")
     if row.startswith("uneven"):
@@ -51,16 +54,12 @@ def figures_of(row, split, sites, out):
             own = {name: sites[name] for name in trial.sites}
             joined = (trial.centralised, out / "sites" / CENTRALISED) if trial.centralised else None
             run_locally(
-                trial.study,
-                own,
-                folder,
-                id,
-                cache=out / "cache",
-                centralised=joined,
-                send_home=False,
+                trial.study, own, folder, id, cache=out / "cache", centralised=joined, send_home=False
             )
             shutil.rmtree(folder / "stages")
-        found |= {name: read_results(folder)["test"]["sites"][name] for name in trial.scored}
+        results = read_results(folder)
+        validation = {"validation": results["validation"]["mean_auc"]}
+        found |= {name: results["test"]["sites"][name] | validation for name in trial.scored}
     return found
 
 
@@ -82,21 +81,15 @@ def main():
     for row in args.rows.split(","):
         splits = [figures_of(row, split, sites, out) for split in args.splits.split(",")]
         means = [fmean(site["auc"] for site in split.values()) for split in splits]
-        table.append(
-            [
-                row,
-                *(fmean(it[name]["auc"] for it in splits) for name in sites),
-                fmean(means),
-                min(means),
-                max(means),
-            ]
-        )
+        by_site = [fmean(it[name]["auc"] for it in splits) for name in sites]
+        validation = fmean(site["validation"] for split in splits for site in split.values())
+        table.append([row, *by_site, fmean(means), min(means), max(means), validation])
         for name in sites if row in ("default", "best", "left-out") else ():
             own = [split[name] for split in splits]
             dice = [found for site in own if (found := (site["lesions"] or {}).get("dice"))]
             counts = [dismissed(own, kind) for kind in ("normal", "benign", "malignant")]
             lesions.append([row, name, *counts, fmean(dice) if dice else None])
-    print(tabulate(table, ["", *sites, "Mean", "Lowest", "Highest"], "github", floatfmt=".3f"))
+    print(tabulate(table, ["", *sites, "Mean", "Lowest", "Highest", "Validation"], "github", floatfmt=".3f"))
     print(tabulate(lesions, ["", "Site", "Normal", "Benign", "Malignant", "Dice"], "github", floatfmt=".2f"))
 
 

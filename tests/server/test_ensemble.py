@@ -67,7 +67,7 @@ def test_a_study_killed_in_the_second_stage_resumes_to_the_same_model(trained, s
 def test_a_site_with_a_budget_trains_no_ensemble(sites, tmp_path):
     change_site(sites["site-1"], privacy={"epsilon": 8})
     study = tiny_study("network.finds_lesions=true", "synthetic.source=none", "federation.quorum=all")
-    with pytest.raises(StudyStopped, match="site-1 has a privacy budget"):
+    with pytest.raises(StudyStopped, match=r"(?s)check before round one.*site-1 has a privacy budget"):
         run(study, Tapped(sites), tmp_path / "out")
 
 

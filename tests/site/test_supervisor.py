@@ -29,6 +29,15 @@ def test_a_killed_worker_is_replaced_and_giving_up_leaves_none(sites):
     assert workers() == []
 
 
+@pytest.mark.slow
+def test_a_worker_that_was_started_early_answers_the_first_request(sites):
+    supervisor = Supervisor("a", sites["site-1"])
+    process, _ = supervisor.start()
+    assert read_reply(supervisor.handle(CHECK, give_up=lambda: False)).kind == "status"
+    assert [worker.pid for worker in workers()] == [process.pid]
+    supervisor.stop()
+
+
 def test_an_import_error_is_told_at_once_and_logged_at_the_site(sites, tmp_path, monkeypatch):
     (tmp_path / "torch.py").write_text("raise ImportError('a broken installation')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))

@@ -20,10 +20,7 @@ class GuidedImages:
     @full_float32()
     def __init__(self, model: Classifier, source: FeatureSource) -> None:
         self._source, self._held = source, dict[Member, Tensor]()
-        batches = source.batches()
-        readings = [
-            model.read([source.features(rows, mirrored=it) for it in model.views]) for rows in batches
-        ]
+        readings = [model.read([source.features(rows)]) for rows in source.batches()]
         self._patch_logits = torch.cat([it.patch_logits for it in readings])
 
     def view(self, member: Member, rows: Tensor) -> Tensor:

@@ -80,9 +80,8 @@ class MarginHead(nn.Module):
         features = functional.layer_norm(features, features.shape[-1:])
         side = math.isqrt(features.shape[1] - 1)
         grid = functional.gelu(self.narrow(features)[:, 1:]).unflatten(1, (side, side)).permute(0, 3, 1, 2)
-        scores = self.score(self._in_context(grid).permute(0, 2, 3, 1)).permute(
-            0, 3, 1, 2
-        )  # (B, 1, side, side)
+        grid = self._in_context(grid).permute(0, 2, 3, 1)
+        scores = self.score(grid).permute(0, 3, 1, 2)  # (B, 1, side, side)
         lesion = scores.sigmoid()
         if outlined is not None:
             lesion = torch.where(outlined.view(-1, 1, 1, 1), lesion.detach(), lesion)

@@ -50,8 +50,8 @@ class Classifier(Encoder):
 
     @property
     def views(self) -> tuple[bool, ...]:
-        """Whether each view of an image that the finished model judges is mirrored."""
-        return (False, True) if self.config.mirror_test else (False,)
+        """Whether each view of an image that the finished model judges is mirrored. An ensemble gains nothing by two."""
+        return (False, True) if self.config.mirror_test and not self.config.members else (False,)
 
     def read(self, features: Sequence[Tensor]) -> LeadReading:
         """Given the features of each view."""

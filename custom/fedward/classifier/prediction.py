@@ -18,9 +18,8 @@ class Findings(NamedTuple):
     probabilities: NDArray[np.float64]  # (N, K)
     embeddings: NDArray[np.float32]  # (N, D)
     patch_logits: NDArray[np.float32]  # (N, side, side): the lead's lesion is where they are above 0
-    presence: (
-        NDArray[np.float32] | None
-    )  # (N,): the log-odds that there is any lesion, if the model scores that
+    # (N,): the log-odds that there is any lesion, if the model scores that
+    presence: NDArray[np.float32] | None
 
 
 @torch.no_grad()

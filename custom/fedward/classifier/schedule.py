@@ -15,6 +15,10 @@ def lead_rounds(study: StudyConfig) -> int:
     return study.rounds - round(study.training.second_stage * study.rounds) * study.network.has_second_stage
 
 
+def in_second_stage(study: StudyConfig, round_index: int) -> bool:
+    return round_index >= lead_rounds(study)
+
+
 def rate_factor(study: StudyConfig, position: float) -> float:
     """The share of the full learning rate at `position`, counted in rounds from 0. Each stage starts afresh."""
     training, length = study.training, lead_rounds(study)

@@ -12,7 +12,7 @@ from torch.nn import functional
 from fedward.classifier.features import Batch, FeatureSource, labels_of, training_batch
 from fedward.classifier.network import Classifier
 from fedward.classifier.placement import to_device
-from fedward.classifier.schedule import batch_sizes, lead_rounds, mixed_in, site_epochs
+from fedward.classifier.schedule import batch_sizes, in_second_stage, mixed_in, site_epochs
 from fedward.config.recipe import TrainingConfig
 from fedward.config.study import StudyConfig
 
@@ -30,9 +30,8 @@ def mask_loss(patch_logits: Tensor, masks: Tensor, has_mask: Tensor) -> Tensor:
     """
     if not has_mask.any():
         return patch_logits.new_zeros(())
-    rows = to_device(
-        has_mask.nonzero()[:, 0], masks.device
-    )  # `has_mask` is on the CPU, so a GPU need not be asked
+    # `has_mask` is on the CPU, so a GPU need not be asked.
+    rows = to_device(has_mask.nonzero()[:, 0], masks.device)
     patch_logits, masks = patch_logits[rows], masks[rows]
     truth = functional.adaptive_avg_pool2d(masks, math.isqrt(patch_logits.shape[1])).flatten(1)
     found = patch_logits.sigmoid()
@@ -52,7 +51,9 @@ def site_batches(
 
     def epoch_batches(epoch: int) -> Iterator[Batch]:
         # The second stage finds the lesion in the images themselves, and has no use for the lead's views.
-        view = own.for_epoch(study.training, round_index, epoch) if round_index < lead_rounds(study) else own
+        view = (
+            own if in_second_stage(study, round_index) else own.for_epoch(study.training, round_index, epoch)
+        )
         rows = torch.arange(len(own))
         if pool is not None:
             rows = torch.cat([rows, len(own) + draw(mixed_in(study, len(own)), len(pool))])

@@ -3,6 +3,7 @@
 import gc
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from nvflare.apis.event_type import EventType
@@ -60,6 +61,10 @@ class SiteExecutor(Executor):
         if event_type == EventType.START_RUN:
             keep_freed_memory()
             gc.freeze()
+            # The worker loads while the server does. Whatever stops it here is reported with the first task.
+            with suppress(InputError, SiteFault, OSError):
+                self._supervisor = _supervisor_for(fl_ctx)
+                self._supervisor.start()
         elif event_type == EventType.END_RUN and self._supervisor:
             self._supervisor.stop()
 

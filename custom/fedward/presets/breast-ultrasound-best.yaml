@@ -1,4 +1,5 @@
-# The default with two more members, on DINOv2-base: one sees the whole image, and one a close-up.
+# The default with more phantoms, views and rounds, and two more members on DINOv2-base: one sees the whole image, and
+# one a close-up.
 classes: [benign, malignant]
 rounds: 16
 network:

@@ -13,8 +13,11 @@ training:
   epochs: 2
   min_steps: 32
   choose_from_last: 0.15
-  views: 4
+  views: 2
 strategy:
   max_counted_images: 100
 synthetic:
   source: phantom
+  phantom:
+    count: 2048
+    steps: 400

@@ -17,9 +17,8 @@ def send_home(participants: Participants, folder: Path, report: ProgressCallback
     study, source = participants.study, folder / "model"
     results = hashlib.sha256((folder / RESULTS).read_bytes()).hexdigest()
     holders = {site for site, status in participants.checked.given.items() if status.results == results}
-    test = read_results(folder)[
-        "test"
-    ]  # a site that had no later patients is in neither list, and has no results
+    # A site that had no later patients is in neither list, and has no results.
+    test = read_results(folder)["test"]
     involved = test["sites"].keys() | test["missed"].keys()
     if not (lacking := [site for site in participants.testers if site in involved - holders]):
         return

@@ -36,8 +36,8 @@ from fedward.synthetic.phantom.drawing import SIMULATOR_VERSION
 from fedward.synthetic.phantom.network_input import draw_pool
 
 PRETRAINING = TrainingConfig(batch_size=32, augment="none")
-# So many of the phantoms are kept for the step before each round.
-STEP_POOL_SIZE = 256
+# So many of the phantoms are kept for the step before each round. Each passes through every member's backbone.
+STEP_POOL_SIZE = 64
 # How far a phantom's features are shifted, in differences between two other phantoms, and the share of them dropped.
 STYLE_SHIFT, CHANNEL_DROPOUT = 2.5, 0.4
 
@@ -85,6 +85,7 @@ def train_on_phantoms(
         dict(config),
         __version__,
         SIMULATOR_VERSION,
+        STEP_POOL_SIZE,
         device.type,
         has_bfloat16(device),
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fedward.classifier.features import FeatureSource
 from fedward.classifier.network import Classifier, in_stage, presence_from_lead
-from fedward.classifier.schedule import lead_rounds
+from fedward.classifier.schedule import in_second_stage, lead_rounds
 from fedward.server.aggregate import average
 from fedward.server.site_classifiers import SiteClassifiers
 from fedward.server.state import RunState, record_round
@@ -18,7 +18,7 @@ def run_round(
 ) -> RunState:
     """While the lead trains, only its weights travel. In the second stage, only the others come back."""
     study, whole = sites.study, state.weights
-    second = state.round >= lead_rounds(study)
+    second = in_second_stage(study, state.round)
     if state.round == lead_rounds(study) and study.network.scores_presence:
         whole = presence_from_lead(whole)
 

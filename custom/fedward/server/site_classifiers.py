@@ -8,7 +8,7 @@ import numpy as np
 
 from fedward.classifier import probe
 from fedward.classifier.network import in_stage
-from fedward.classifier.schedule import lead_rounds, site_rates
+from fedward.classifier.schedule import in_second_stage, site_rates
 from fedward.config.study import StudyConfig
 from fedward.protocol.messages import AboutModel, Scores, Train, Update, Validate
 from fedward.server.participants import Answers, Participants
@@ -40,7 +40,7 @@ class SiteClassifiers:
             if self.study.network.head == "probe":
                 return form_problem(trained, {probe.SUM: np.append(weights["head.centre"], np.float32(0))})
             rates = site_rates(self.study, round_index, image_count)
-            sent = in_stage(weights, second=round_index >= lead_rounds(self.study))
+            sent = in_stage(weights, second=in_second_stage(self.study, round_index))
             return weights_problem(
                 trained, sent, parameters=parameters, rates=rates, config=self.study.training
             )

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from fedward.classifier.features import FeatureSource
 from fedward.classifier.network import Classifier, is_head
-from fedward.classifier.schedule import lead_rounds, server_rates
+from fedward.classifier.schedule import in_second_stage, server_rates
 from fedward.classifier.second_stage import train_members
 from fedward.classifier.train import server_batches, train
 from fedward.config.study import StudyConfig
@@ -59,20 +59,13 @@ def train_on_pool(
         server_rates(study, state.round, image_count),
         derive_seed(study.seed, "synthetic step", state.round),
     )
-    second, config = state.round >= lead_rounds(study), study.training
+    second, config = in_second_stage(study, state.round), study.training
     if not rates or (second and not network.members):
         return state.weights, 0
     network.load(state.weights)
     batches = partial(server_batches, pools, image_count, config)
     if second:
-        train_members(
-            network,
-            batches,
-            rates,
-            config,
-            typical=pools[0],
-            seed=seed,
-        )
+        train_members(network, batches, rates, config, typical=pools[0], seed=seed)
     else:
         train(network, batches(), rates, config, seed=seed)
     stepped = network.weights(trained=True)

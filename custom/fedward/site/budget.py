@@ -42,8 +42,10 @@ def planned_spends(study: StudyConfig, grant: Budget, image_count: int) -> list[
     return [round_spend(study, grant, image_count)] * study.rounds
 
 
-def wastes_budget(study: StudyConfig, budget: Budget | None) -> bool:
-    """Whether the study is an ultrasound recipe that was not made for noise, and would spend the budget for little."""
+def needs_private_recipe(study: StudyConfig, budget: Budget | None) -> bool:
+    """No private training covers a second stage. An ultrasound recipe not made for noise would waste the budget."""
+    if allowance(study, budget) and study.rounds and study.network.has_second_stage:
+        return True
     if budget is None or study.privacy.epsilon or not (study.rounds and study.has_phantom_classes):
         return False
     return (

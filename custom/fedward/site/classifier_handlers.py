@@ -9,7 +9,7 @@ from fedward.classifier.encoder import embedding
 from fedward.classifier.heads import ProbeHead
 from fedward.classifier.network import in_stage
 from fedward.classifier.prediction import predict
-from fedward.classifier.schedule import lead_rounds, site_rates
+from fedward.classifier.schedule import in_second_stage, site_rates
 from fedward.classifier.second_stage import train_members, train_presence
 from fedward.classifier.train import site_batches, train
 from fedward.config.site_policy import Budget
@@ -62,9 +62,7 @@ class ClassifierHandlers:
 
     def train(self, request: Train) -> Update:
         gate.require(HANDLERS[Train].releases, self.site.config.release, None)  # to fail before the work
-        # No private training covers the second stage.
-        unfit = self.site.allowance and self.study.network.has_second_stage
-        if unfit or budget.wastes_budget(self.study, self.site.config.privacy):
+        if budget.needs_private_recipe(self.study, self.site.config.privacy):
             raise SiteFault(Fault.NEEDS_PRIVATE_RECIPE)
         study, model = self.study, self.held.load(request)
         if self.site.allowance and self.held.translates:
@@ -75,10 +73,8 @@ class ClassifierHandlers:
         rates, loss, spend = site_rates(study, request.round, len(own)), math.nan, None
         mu = study.strategy.mu if study.strategy.algorithm == "fedprox" else 0.0
         seed = derive_seed(study.seed, "train", self.site.name, request.round)
-        batches, second = (
-            partial(site_batches, own, pool, study, request.round),
-            request.round >= lead_rounds(study),
-        )
+        batches = partial(site_batches, own, pool, study, request.round)
+        second = in_second_stage(study, request.round)
         if allowance := self.site.allowance:
             from fedward.classifier.private import train_privately
 

@@ -83,9 +83,8 @@ class Site:
             if not decided():
                 request_page.propose(site, request.plan, self.open_data)
                 site.wait_until(decided, request.wait)
-        elif (
-            consent.state(self.folder, site.mark) == "waiting"
-        ):  # the hospital changed its terms in mid-study
+        elif consent.state(self.folder, site.mark) == "waiting":
+            # The hospital changed its terms in mid-study.
             request_page.propose(site, None, self.open_data)
 
     def _answer(self, request: Request, handler: Handler, site: SiteStudy) -> bytes:
@@ -129,7 +128,7 @@ class Site:
         faults = gate.refusals(
             gate.kinds_needed(study, self.name, private=bool(allowance)), config.release, allowance
         )
-        if study.trains_at(self.name) and budget.wastes_budget(study, config.privacy):
+        if study.trains_at(self.name) and budget.needs_private_recipe(study, config.privacy):
             faults.append(Fault.NEEDS_PRIVATE_RECIPE)
         if request.version != __version__:
             faults.append(Fault.VERSION)

@@ -30,13 +30,14 @@ class Supervisor:
         self._name, self._folder = name, folder
         self._options = [turn_lock or "", "one-machine" if one_machine else "", submitter]
         self._worker: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._ready = False
 
     def handle(self, request: bytes, *, give_up: Callable[[], bool]) -> bytes:
         """The site's packed reply. A worker that dies is replaced once; `give_up` ends it."""
         status = None
         for _ in range(2):
             try:
-                connection = self._worker[1] if self._worker else self._start(give_up)
+                connection = self._connect(give_up)
                 connection.send_bytes(request)
                 return _receive(connection, give_up)
             except SiteFault as error:
@@ -54,7 +55,8 @@ class Supervisor:
         worker[0].kill()
         return worker[0].wait()
 
-    def _start(self, give_up: Callable[[], bool]) -> Connection:
+    def start(self) -> tuple[subprocess.Popen[bytes], Connection]:
+        """Returns at once, while the worker spends seconds on its imports."""
         if not self._folder.is_dir():
             raise SiteFault(Fault.NO_CONFIG)
         ours, theirs = socket.socketpair()
@@ -75,13 +77,19 @@ class Supervisor:
                 stderr=log,
             )
             connection = Connection(ours.detach())
-        self._worker = process, connection
-        try:
-            _receive(connection, give_up)
-        except EOFError:
-            if process.wait() > 0:  # it ended by itself, not by a signal
-                raise SiteFault(Fault.CANNOT_START) from None
-            raise
+        self._worker, self._ready = (process, connection), False
+        return self._worker
+
+    def _connect(self, give_up: Callable[[], bool]) -> Connection:
+        process, connection = self._worker or self.start()
+        if not self._ready:
+            try:
+                _receive(connection, give_up)
+            except EOFError:
+                if process.wait() > 0:  # it ended by itself, not by a signal
+                    raise SiteFault(Fault.CANNOT_START) from None
+                raise
+            self._ready = True
         return connection
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,7 +85,8 @@ def _from_picture(path: Path) -> NDArray:
     """Any colour counts."""
     image = open_upright(path)
     values = np.asarray(image) if image.mode in DEEP_MODES else np.asarray(on_black(image).convert("RGB"))
-    strength = values.max(axis=2) if values.ndim == 3 else values
+    # Plane by plane, since NumPy is slow to reduce along so short an axis.
+    strength = reduce(np.maximum, np.moveaxis(values, 2, 0)) if values.ndim == 3 else values
     if not strength.any() and image.has_transparency_data:  # drawn in black on a clear sheet
         alpha = np.asarray(image.convert("RGBA"))[..., 3]
         return alpha if not alpha.all() else strength

@@ -48,14 +48,10 @@ class Draws:
         step = 2 * FIELD_BLUR_PIXELS / FIELD_PIXELS
         across = torch.addcmul(self.uniform(-0.7, 0.7), x_mm, self._tensor(step / across_mm))
         down = torch.addcmul(self.uniform(-0.9, 0.5), y_mm, self._tensor(step / down_mm))
+        # As a batch, because grid_sample gives each picture of a batch to one thread.
+        fields = _field(self.device, rough=rough).expand(len(across), -1, -1, -1)
         points = torch.stack([across, down], dim=-1)
-        found = functional.grid_sample(
-            _field(self.device, rough=rough),
-            points.flatten(0, 1)[None],
-            padding_mode="reflection",
-            align_corners=False,
-        )
-        return found.view_as(across)
+        return functional.grid_sample(fields, points, padding_mode="reflection", align_corners=False)[:, 0]
 
     def _tensor(self, value: Value) -> Tensor:
         return torch.as_tensor(value, device=self.device)

@@ -43,7 +43,7 @@ training:
   warmup: 0.08
   decay_every: 30
   augment: full
-  views: 4
+  views: 2
   mask_weight: 1.0
   choose_from_last: 0.15
 strategy:
@@ -56,6 +56,10 @@ strategy:
   server_rate: 0.001
 synthetic:
   source: phantom
+  phantom:
+    count: 2048
+    steps: 400
+    seed: 0
   folder: null
   per_class: 150
   amount: validated
