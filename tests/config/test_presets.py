@@ -74,3 +74,9 @@ def test_a_name_stays_as_it_was_typed(name, tmp_path):
 
 def test_samples_are_judged_by_a_pretrained_network_even_if_the_classifier_is_not():
     assert load_study("breast-ultrasound", ["network.pretrained=false"]).screen_network.pretrained
+
+
+def test_a_change_to_an_added_key_names_the_value_that_undoes_it():
+    earlier = load_study("breast-ultrasound")
+    changed = load_study("breast-ultrasound", ["synthetic.phantom.count=64"])
+    assert changed.differences(earlier) == ["synthetic.phantom.count was 2048, now 64"]

@@ -5,6 +5,8 @@ Every default is written here. A preset holds only what differs from them.
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -241,7 +243,8 @@ class StudyConfig(Settings):
     def differences(self, earlier: "StudyConfig") -> list[str]:
         """A line for each key that would change the result."""
         old, new = (_flatten(study.model_dump(exclude={"federation", "reader"})) for study in (earlier, self))
-        return [f"{k} was {old.get(k)}, now {new.get(k)}" for k in new | old if old.get(k) != new.get(k)]
+        pairs = {k: (_setting(earlier, old, k), _setting(self, new, k)) for k in new | old}
+        return [f"{k} was {was}, now {now}" for k, (was, now) in pairs.items() if was != now]
 
     def refuse(self, changes: list[str]) -> None:
         """Raise if anything has changed since the study began."""
@@ -251,6 +254,13 @@ class StudyConfig(Settings):
                 f"The study '{self.name}' has changed since it began:{lines}\n"
                 "Undo the change, or start a new study: give another --out, and for a server also --set name=NAME."
             )
+
+
+def _setting(study: StudyConfig, written: dict[str, Any], key: str) -> Any:
+    """An added key is not written out while it has its default."""
+    with suppress(AttributeError):
+        return written[key] if key in written else attrgetter(key)(study)
+    return None
 
 
 def _flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -45,8 +45,8 @@ class ScreenConfig(Settings):
 class PhantomConfig(Settings):
     """The server's training on phantoms before round one. It does not depend on the study's seed or split."""
 
-    count: int = Field(3008, ge=32, le=100_000)
-    steps: int = Field(500, ge=1, le=100_000)
+    count: int = Field(2048, ge=32, le=100_000)
+    steps: int = Field(400, ge=1, le=100_000)
     seed: NonNegativeInt = 0
 
 

@@ -23,3 +23,6 @@ strategy:
   max_counted_images: 100
 synthetic:
   source: phantom
+  phantom:
+    count: 3008
+    steps: 500

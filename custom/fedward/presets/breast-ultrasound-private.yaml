@@ -7,6 +7,9 @@ training:
   choose_from_last: 0.01
 synthetic:
   source: phantom
+  phantom:
+    count: 3008
+    steps: 500
 privacy:
   epsilon: 8
   clip: 0.25

@@ -18,6 +18,3 @@ strategy:
   max_counted_images: 100
 synthetic:
   source: phantom
-  phantom:
-    count: 2048
-    steps: 400

@@ -68,6 +68,10 @@ strategy:
   server_rate: 0.001
 synthetic:
   source: phantom
+  phantom:
+    count: 3008
+    steps: 500
+    seed: 0
   folder: null
   per_class: 150
   amount: validated

@@ -56,10 +56,6 @@ strategy:
   server_rate: 0.001
 synthetic:
   source: phantom
-  phantom:
-    count: 2048
-    steps: 400
-    seed: 0
   folder: null
   per_class: 150
   amount: validated
