@@ -13,7 +13,7 @@ from fedward.classifier.features import feature_source, view_index
 from fedward.classifier.heads import MarginHead
 from fedward.classifier.network import Classifier
 from fedward.classifier.prediction import examine, predict
-from fedward.classifier.train import proximal_term, site_batches, train
+from fedward.classifier.train import add_proximal_gradient, site_batches, train
 from fedward.images import ImageSet
 from fedward.metrics.summaries import Decision
 from fedward.storage.array_cache import ArrayCache
@@ -37,12 +37,12 @@ def trained(study, images, *, mu=0.0, rate=1e-3):
     return model, examples, before
 
 
-def test_the_proximal_term_is_half_mu_times_the_squared_distance():
+def test_the_proximal_gradient_is_that_of_half_mu_times_the_squared_distance():
     weights = [torch.tensor([4.0, 1.0], requires_grad=True), torch.tensor([6.0], requires_grad=True)]
-    term = proximal_term(weights, [torch.tensor([1.0, 1.0]), torch.tensor([2.0])], mu=0.2)
-    term.backward()
-    assert term.item() == pytest.approx(2.5)  # 0.1 × (3² + 0² + 4²)
-    assert weights[0].grad.tolist() == pytest.approx([0.6, 0])  # μ × the difference
+    weights[0].sum().backward()
+    add_proximal_gradient(weights, [torch.tensor([1.0, 1.0]), torch.tensor([2.0])], mu=0.2)
+    assert weights[0].grad.tolist() == pytest.approx([1.6, 1])  # 1, and μ × the difference
+    assert weights[1].grad is None
 
 
 def test_fedprox_keeps_a_site_nearer_the_global_weights():

@@ -81,9 +81,9 @@ def train_privately(
         if pool is not None:
             units += [(pool, row[None]) for row in draw(round(share * most), len(pool))]
         for unit in units:
-            gradients = torch.autograd.grad(
-                training.losses([unit])[0], training.parameters, materialize_grads=True
-            )
+            training.find_gradients([unit])
+            gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in training.parameters]
+            training.optimiser.zero_grad()
             optimiser.signal_skip_step()
             _offer(optimiser, training.parameters, gradients)
         # The step itself, which adds noise even if nobody was drawn.

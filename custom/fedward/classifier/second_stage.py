@@ -41,7 +41,7 @@ class MemberObjective(Objective):
         super().__init__(member.head, member.own, config, mu=mu)
         self._member, self._seen = member, seen
 
-    def own_losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
         member, parts = self._member, [(self._seen(source), rows) for source, rows in batch if len(rows)]
         if member.config.train_blocks:
             views = torch.cat([images.view(member, rows) for images, rows in parts])
@@ -83,7 +83,7 @@ class PresenceObjective(Objective):
         super().__init__(model.presence, None, config, mu=mu)
         self._finder, self._worst_class = model.presence.train(), worst_class
 
-    def own_losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
             features, masks, has_mask = training_batch(batch, self.config.augment)
         patch_logits, count = self._finder(features)[1], len(batch[0][1])

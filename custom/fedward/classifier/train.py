@@ -17,10 +17,14 @@ from fedward.config.recipe import TrainingConfig
 from fedward.config.study import StudyConfig
 
 
-def proximal_term(parameters: Iterable[Tensor], anchors: Iterable[Tensor], mu: float) -> Tensor:
-    """FedProx's μ/2 · ‖w − w_global‖²."""
-    distances = [(now - start).square().sum() for now, start in zip(parameters, anchors, strict=True)]
-    return mu / 2 * torch.stack(distances).sum()
+@torch.no_grad()
+def add_proximal_gradient(parameters: Sequence[Tensor], anchors: Sequence[Tensor], mu: float) -> None:
+    """That of FedProx's μ/2 · ‖w − w_global‖². Through autograd, it would cost a GPU as long as the network does."""
+    pulled = [
+        (it.grad, it, anchor) for it, anchor in zip(parameters, anchors, strict=True) if it.grad is not None
+    ]
+    gradients, now, start = map(list, zip(*pulled, strict=True))
+    torch._foreach_add_(gradients, torch._foreach_sub(now, start), alpha=mu)
 
 
 def mask_loss(patch_logits: Tensor, masks: Tensor, has_mask: Tensor) -> Tensor:
@@ -91,15 +95,16 @@ class Objective(ABC):
         self._anchors = [parameter.detach().clone() for parameter in self.parameters] if mu else []
 
     @abstractmethod
-    def own_losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss, and the part of it that is classification."""
 
-    def losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The same with FedProx's term."""
-        loss, misclassified = self.own_losses(batch)
+    def find_gradients(self, batch: Batch) -> Tensor:
+        """Leave them with the parameters, FedProx's included. Returns the classification loss."""
+        loss, misclassified = self.losses(batch)
+        loss.backward()
         if self._mu:
-            loss = loss + proximal_term(self.parameters, self._anchors, self._mu)
-        return loss, misclassified.detach()
+            add_proximal_gradient(self.parameters, self._anchors, self._mu)
+        return misclassified.detach()
 
     def set_rate(self, rate: float) -> None:
         for group in self.optimiser.param_groups:
@@ -109,9 +114,7 @@ class Objective(ABC):
         """One step for each batch. Returns the mean classification loss."""
         losses = []
         for batch, rate in zip(batches, rates, strict=True):
-            loss, misclassified = self.losses(batch)
-            losses.append(misclassified)
-            loss.backward()
+            losses.append(self.find_gradients(batch))
             self.set_rate(rate)
             self.optimiser.step()
             self.optimiser.zero_grad()
@@ -127,7 +130,7 @@ class LeadObjective(Objective):
         super().__init__(model.head, model.backbone, config, mu=mu)
         self._model, self._keep_finder = model, keep_finder
 
-    def own_losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
         features, masks, has_mask = training_batch(batch, self.config.augment)
         outlined = (
             to_device(has_mask | self._keep_finder, features.device) if self.config.mask_weight else None

@@ -7,8 +7,6 @@ from contextlib import nullcontext, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from filelock import FileLock
-
 from fedward.runtime import end_with_parent, imports_without_gc, keep_freed_memory, return_freed_memory
 
 
@@ -17,29 +15,17 @@ def main(
 ) -> None:
     end_with_parent(int(parent))
     with imports_without_gc():  # slow, so only once the watch is running
-        import torch
-
         from fedward.site.site import Site
         from fedward.site.supervisor import GPU_ERROR_STATUS
+        from fedward.site.turns import Turn, place_count
 
-    # Sites that share a machine take turns with all its cores, which suits sites of any size.
-    turn = FileLock(lock) if lock else None
-
-    def pause(seconds: float) -> None:
-        """The others need not wait while this site waits for a person."""
-        if turn:
-            torch.cuda.empty_cache()
-            turn.release()
-        time.sleep(seconds)
-        if turn:
-            turn.acquire()
-
+    turn = Turn(Path(lock), place_count(Path(folder))) if lock else None
     site = Site(
         name,
         Path(folder),
         one_machine=bool(one_machine),
         submitter=submitter,
-        pause=pause,
+        pause=turn.pause if turn else time.sleep,
         after_gpu_error=lambda: os._exit(GPU_ERROR_STATUS),
     )
     connection = Connection(int(socket))
@@ -52,8 +38,6 @@ def main(
                 connection.send_bytes(site.handle(request))
                 del request
                 return_freed_memory()
-                if turn:  # the next site needs the card's memory too
-                    torch.cuda.empty_cache()
 
 
 if __name__ == "__main__":
