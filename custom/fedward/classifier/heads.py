@@ -12,6 +12,11 @@ def two_sided(logits: Tensor) -> Tensor:
     return functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
 
 
+def gelu(values: Tensor) -> Tensor:
+    """Far below zero, its gradient is a denormal number. Those make training ten times slower on Intel's CPUs."""
+    return functional.gelu(values.clamp(min=-6.0))
+
+
 def lesion_and_ring(features: Tensor, lesion: Tensor) -> Tensor:
     """The summary, and the mean patches of a `lesion` (B, 1, side, side) and of the ring around it (B, 3C)."""
     ring = functional.max_pool2d(lesion, 3, stride=1, padding=1) * (1 - lesion)
@@ -79,7 +84,7 @@ class MarginHead(nn.Module):
         """The summary, the lesion and the ring side by side (B, 3C), and the patch logits."""
         features = functional.layer_norm(features, features.shape[-1:])
         side = math.isqrt(features.shape[1] - 1)
-        grid = functional.gelu(self.narrow(features)[:, 1:]).unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        grid = gelu(self.narrow(features)[:, 1:]).unflatten(1, (side, side)).permute(0, 3, 1, 2)
         grid = self._in_context(grid).permute(0, 2, 3, 1)
         scores = self.score(grid).permute(0, 3, 1, 2)  # (B, 1, side, side)
         lesion = scores.sigmoid()
@@ -89,7 +94,7 @@ class MarginHead(nn.Module):
 
     def _in_context(self, grid: Tensor) -> Tensor:
         for layer in self.context:
-            grid = grid + functional.gelu(layer(grid))
+            grid = grid + gelu(layer(grid))
         return grid
 
 
@@ -108,9 +113,9 @@ class MassHead(MarginHead):
 
     def _in_context(self, grid: Tensor) -> Tensor:
         near, far = self.context
-        grid = grid + functional.gelu(near(grid))
+        grid = grid + gelu(near(grid))
         grid = grid + self.rival(grid.amax(dim=(2, 3)))[:, :, None, None]
-        return grid + functional.gelu(far(grid))
+        return grid + gelu(far(grid))
 
 
 class ProbeHead(nn.Module):
