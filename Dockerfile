@@ -1,11 +1,11 @@
 # One image for the server and for every site. Mount a kit at /kit; see docs/deployment.md.
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
 COPY custom custom
 RUN python -m pip wheel --no-cache-dir --no-deps --wheel-dir dist .
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 # PyTorch's default build runs on a CPU and on CUDA. For a smaller image, give its CPU-only package index.
 ARG TORCH_INDEX=""
 WORKDIR /install

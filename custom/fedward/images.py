@@ -28,7 +28,7 @@ class ImageSet:
     def patient_count(self) -> int:
         return len(np.unique(self.groups))
 
-    def select(self, which: NDArray[np.int64] | NDArray[np.bool_] | slice) -> "ImageSet":
+    def select(self, which: NDArray[np.int64] | NDArray[np.bool_] | slice) -> ImageSet:
         fields = {name: None if value is None else value[which] for name, value in vars(self).items()}
         return ImageSet(**fields)  # type: ignore[arg-type]
 
@@ -37,18 +37,18 @@ class ImageSet:
         return digest({name: value for name, value in vars(self).items() if value is not None})
 
     @staticmethod
-    def synthetic(arrays: Mapping[str, NDArray[Any]]) -> "ImageSet":
+    def synthetic(arrays: Mapping[str, NDArray[Any]]) -> ImageSet:
         """From a pool's `images` and `labels`, and its `masks` if it has any."""
         count, masks = len(arrays["labels"]), arrays.get("masks")
         has_mask = None if masks is None else np.ones(count, np.bool_)
         return ImageSet(arrays["images"], arrays["labels"], np.arange(count), masks, has_mask)
 
     @staticmethod
-    def unlabelled(images: NDArray[np.uint8]) -> "ImageSet":
+    def unlabelled(images: NDArray[np.uint8]) -> ImageSet:
         return ImageSet.synthetic({"images": images, "labels": np.zeros(len(images), np.int64)})
 
     @staticmethod
-    def join(parts: Sequence["ImageSet"]) -> "ImageSet":
+    def join(parts: Sequence[ImageSet]) -> ImageSet:
         """One set from sets that share no patient."""
         offsets = np.cumsum([0] + [part.groups.max(initial=0) + 1 for part in parts[:-1]])
         return ImageSet(

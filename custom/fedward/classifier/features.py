@@ -39,7 +39,7 @@ Batch = Sequence[tuple["FeatureSource", Tensor]]
 
 def feature_source(
     images: ImageSet, model: Classifier, cache: ArrayCache | None = None, *, bf16: bool = False
-) -> "FeatureSource":
+) -> FeatureSource:
     """`bf16` is for images that are only trained on."""
     if model.config.train_blocks == 0:
         return FrozenFeatures(images, model, cache, bf16=bf16)
@@ -57,7 +57,7 @@ class FeatureSource(ABC):
         return len(self.images)
 
     @abstractmethod
-    def for_epoch(self, config: TrainingConfig, round_index: int, epoch: int) -> "FeatureSource":
+    def for_epoch(self, config: TrainingConfig, round_index: int, epoch: int) -> FeatureSource:
         """What to train on in that epoch."""
 
     @abstractmethod
@@ -158,7 +158,7 @@ class FrozenFeatures(FeatureSource):
     def for_epoch(self, config: TrainingConfig, round_index: int, epoch: int) -> FeatureSource:
         return self.view(view_index(config, round_index, epoch), config.augment)
 
-    def view(self, index: int, augment: str) -> "FrozenFeatures":
+    def view(self, index: int, augment: str) -> FrozenFeatures:
         """Each image augmented once, by its own pixels and `index` alone. View 0 is the images themselves."""
         if not index:
             return self

@@ -175,6 +175,6 @@ def calibrate(
     )
 
 
-def _say_whose(own: "SiteDecision", *, threshold: bool) -> None:
+def _say_whose(own: SiteDecision, *, threshold: bool) -> None:
     more = f", and its threshold of {own.decision.threshold:.3f}" * threshold
     typer.echo(f"Used this site's own calibration of {own.day}{more}.")

@@ -79,7 +79,7 @@ def approve(
         typer.echo("From now on it gets only a code that says so. What has left cannot be called back.")
 
 
-def _standing(decision: "StudyDecision") -> str:
+def _standing(decision: StudyDecision) -> str:
     until = f", until {decision.until:%Y-%m-%d}" if decision.until else ""
     kinds = f", for {', '.join(decision.releases).replace('_', ' ')}" if decision.releases else ""
     return f"{decision.verdict} by {decision.officer}{until}{kinds}"

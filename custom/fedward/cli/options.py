@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fedward.errors import InputError
+from fedward.paths import is_there
 
 
 class Transport(StrEnum):
@@ -60,7 +61,7 @@ def parse_sites(values: list[str]) -> dict[str, Path]:
         folder = Path(text).expanduser()
         if name in sites:
             raise InputError(f"--site {name} is given twice. Give each site its own name.")
-        if not folder.is_dir():
+        if not (is_there(folder) and folder.is_dir()):
             raise InputError(
                 f"Site {name}: the folder {folder} does not exist. Check the path after --site {name}=."
             )

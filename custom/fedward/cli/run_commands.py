@@ -52,7 +52,7 @@ def generate(
     typer.echo(f"  --set synthetic.source=folder --set synthetic.folder={out / 'pool'}")
 
 
-def _run(study: "StudyConfig", sites: dict[str, Path], out: Path, via: Transport) -> None:
+def _run(study: StudyConfig, sites: dict[str, Path], out: Path, via: Transport) -> None:
     from fedward.cli.display import print_results, progress_bars, tell
     from fedward.experiments.run import run as run_study
 

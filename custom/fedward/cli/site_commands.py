@@ -250,7 +250,7 @@ def _parse_where(pairs: list[str]) -> dict[str, list[str]]:
     return wanted
 
 
-def _print_summary(summary: "CheckSummary") -> None:
+def _print_summary(summary: CheckSummary) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a hospital's words may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     for role, choice in summary.choices.items():

@@ -54,11 +54,11 @@ class NetworkConfig(Settings):
     def backbones(self) -> list[str]:
         return [self.backbone, *(member.backbone for member in self.members)]
 
-    def lead(self) -> "NetworkConfig":
+    def lead(self) -> NetworkConfig:
         """The first network by itself."""
         return self.model_copy(update={"members": (), "finds_lesions": False})
 
-    def of_member(self, member: MemberConfig) -> "NetworkConfig":
+    def of_member(self, member: MemberConfig) -> NetworkConfig:
         return self.lead().model_copy(update=member.model_dump(exclude={"close_up"}))
 
 

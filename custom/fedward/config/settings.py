@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Mapping
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, get_args
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, ValidationError
@@ -35,7 +35,6 @@ def added_key(default: Any, **bounds: Any) -> Any:
     return Field(default, exclude_if=lambda value: value == default, **bounds)
 
 
-S = TypeVar("S", bound=Settings)
 _TEXT = "tag:yaml.org,2002:str"
 
 
@@ -86,7 +85,7 @@ def _keep_text(node: yaml.Node, key: str, text_keys: Collection[str], seen: set[
             _keep_text(value, key if key in text_keys else f"{key}.{name.value}".lstrip("."), text_keys, seen)
 
 
-def validate(model: type[S], content: Mapping[str, Any], *, source: str) -> S:
+def validate[S: Settings](model: type[S], content: Mapping[str, Any], *, source: str) -> S:
     """Build `model`, or raise an InputError that lists every wrong key of `source`."""
     try:
         return model.model_validate(content)

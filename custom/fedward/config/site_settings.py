@@ -14,6 +14,7 @@ from fedward.config.settings import Settings, added_key, check_format, read_yaml
 from fedward.config.site_policy import Budget, ReleasePolicy
 from fedward.errors import InputError
 from fedward.normalise import normalise_word
+from fedward.paths import is_there
 
 SITE_FILE = "site.yaml"
 FROM_FOLDERS = "folders"
@@ -156,7 +157,7 @@ class SiteConfig(Settings):
 
 def load_site_config(site_dir: Path) -> SiteConfig:
     path = site_dir / SITE_FILE
-    if not path.is_file():
+    if not (is_there(path) and path.is_file()):
         raise InputError(f"{site_dir} has no {SITE_FILE}. Check the path, or run 'fedward site init' first.")
     content = read_yaml(
         path, text_keys=set(SiteConfig.model_fields) - {"format_version", "release", "privacy"}

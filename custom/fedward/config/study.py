@@ -240,7 +240,7 @@ class StudyConfig(Settings):
         if self.harmonisation.target in self.evaluation.only:
             raise InputError("harmonisation.target only evaluates. Name a site that trains.")
 
-    def differences(self, earlier: "StudyConfig") -> list[str]:
+    def differences(self, earlier: StudyConfig) -> list[str]:
         """A line for each key that would change the result."""
         old, new = (_flatten(study.model_dump(exclude={"federation", "reader"})) for study in (earlier, self))
         pairs = {k: (_setting(earlier, old, k), _setting(self, new, k)) for k in new | old}

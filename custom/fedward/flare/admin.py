@@ -5,14 +5,12 @@ import logging
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session, new_secure_session
 
 from fedward.errors import FedwardError, InputError
 
-T = TypeVar("T")
 # Answers that say something about a job, over a connection that is fine.
 _ABOUT_THE_JOB = (api_spec.JobNotRunning, api_spec.JobNotDone, api_spec.JobNotFound)
 
@@ -26,7 +24,7 @@ class Admin:
         self.kit = kit.absolute()
         try:
             config = json.loads((kit / "startup" / "fed_admin.json").read_bytes())["admin"]
-        except (OSError, ValueError, KeyError):
+        except OSError, ValueError, KeyError:
             raise InputError(
                 f"{kit} is not an admin kit. Give the folder that holds startup/fed_admin.json."
             ) from None
@@ -36,7 +34,7 @@ class Admin:
         log.parent.mkdir(parents=True, exist_ok=True)
         logging.basicConfig(filename=log, level=logging.WARNING, force=True)
 
-    def call(self, command: Callable[[Session], T]) -> T:
+    def call[T](self, command: Callable[[Session], T]) -> T:
         try:
             with self._log.open("a") as log, redirect_stdout(log):  # FLARE prints as it connects
                 self._session = self._session or new_secure_session(

@@ -26,7 +26,7 @@ def job_status(session: Session, job_id: str, *, follow: bool = True) -> JobStat
     try:
         topic = wire.STATUS_COMMAND if follow else wire.LOOK_COMMAND
         return JobStatus.model_validate(session.do_app_command(job_id, topic, None))
-    except (api_spec.InternalError, api_spec.NoReply):
+    except api_spec.InternalError, api_spec.NoReply:
         return None
 
 

@@ -7,6 +7,7 @@ import yaml
 from pydantic import Field
 
 from fedward.config.settings import Settings, read_yaml, validate
+from fedward.paths import is_there
 from fedward.storage.files import write_text
 
 FILE = Path("local") / "fedward.yaml"
@@ -40,6 +41,6 @@ def read_kit_settings(kit: Path) -> KitSettings:
     path = kit / FILE
     return (
         validate(KitSettings, read_yaml(path, text_keys=("sites", "site_folders")), source=str(path))
-        if path.exists()
+        if is_there(path)
         else KitSettings()
     )

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session
@@ -21,7 +21,6 @@ from fedward.flare.kit_settings import read_kit_settings
 from fedward.flare.wire import JobStatus, SiteReport
 from fedward.protocol.faults import Fault
 
-T = TypeVar("T")
 NEAR_EXPIRY = timedelta(days=30)
 
 
@@ -61,7 +60,7 @@ def survey(admin_kit: Path) -> Overview:
     return Overview(sites, jobs, reports, studies, expiry(admin_kit))
 
 
-def _twice(admin: Admin, command: Callable[[Session], T]) -> T:
+def _twice[T](admin: Admin, command: Callable[[Session], T]) -> T:
     """FLARE never answers a question that it passed to a job or a site just as that ended."""
     with suppress(Unreachable):
         return admin.call(command)

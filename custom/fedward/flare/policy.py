@@ -7,6 +7,7 @@ from typing import Any
 from fedward.errors import InputError
 from fedward.flare.job import CONTROLLER, EXECUTOR
 from fedward.flare.storage import JOBS
+from fedward.paths import is_there
 from fedward.storage.files import write_json
 
 # Three missed heartbeats. FLARE's 600 s would stall a round for that long.
@@ -49,9 +50,7 @@ def protect(kit: Path, role: str) -> None:
     (_protect_server if role == "server" else _protect_site)(resources, components)
     write_json(local / "resources.json", resources | {"components": list(components.values())})
     rights = (
-        _settings(local / "authorization.json")
-        if (local / "authorization.json").exists()
-        else authorization()
+        _settings(local / "authorization.json") if is_there(local / "authorization.json") else authorization()
     )
     for of_role in rights["permissions"].values():
         if isinstance(of_role, dict):  # FLARE puts this command in no category. `fedward status` sends it.

@@ -20,6 +20,7 @@ from fedward.flare.job import check_site_names
 from fedward.flare.kit_guide import write_guide
 from fedward.flare.kit_settings import FILE, KitSettings, read_kit_settings
 from fedward.flare.policy import protect
+from fedward.paths import is_there
 
 BUILDERS = [
     {"path": f"nvflare.lighter.impl.{name}"}
@@ -41,8 +42,8 @@ def provision(project_file: Path, out: Path) -> list[Kit]:
     """Running it again adds new participants, and keeps every certificate, site folder and study."""
     project = {"api_version": 3, "builders": BUILDERS, **read_project(project_file)}
     roles = participants(project, project_file)
-    if not (out / AUTHORITY).exists() and (
-        held := [name for name in roles if (out / name / "startup").exists()]
+    if not is_there(out / AUTHORITY) and (
+        held := [name for name in roles if is_there(out / name / "startup")]
     ):
         raise InputError(
             f"{out / held[0]} is a kit whose keys would be replaced, since {out / AUTHORITY} is missing. "
@@ -73,7 +74,7 @@ def participants(project: dict[str, Any], source: Path) -> dict[str, str]:
     try:
         names = [str(entry["name"]) for entry in project["participants"]]
         roles = {str(entry["name"]): entry["type"] for entry in project["participants"]}
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise InputError(f"{source} needs `participants`, each with a name, a type and an org.") from None
     kinds = list(roles.values())
     if kinds.count("server") != 1 or set(kinds) != {"server", "admin", "client"} or len(roles) < len(names):

@@ -31,7 +31,7 @@ class Translator(nn.Module):
     has its own, and any change is possible.
     """
 
-    def __init__(self, config: TranslatorConfig, start: "ToneTable | None" = None) -> None:
+    def __init__(self, config: TranslatorConfig, start: ToneTable | None = None) -> None:
         super().__init__()
         self.size, width = config.image_size, config.width
         layers = [*_convolve(1, 2 * width, stride=2), *_convolve(2 * width, 4 * width, stride=2)]

@@ -13,6 +13,7 @@ from fedward.inference.model import Model, Prediction
 from fedward.metrics.lesions import NO_LESION
 from fedward.metrics.pooling import numbered, pool
 from fedward.metrics.predictions import predicted
+from fedward.paths import is_there
 from fedward.storage.files import CsvCell
 
 Unit = Literal["exam", "patient"]
@@ -29,7 +30,7 @@ class CaseKeys(NamedTuple):
 
 def known_at(site_dir: Path | None) -> dict[Path, CaseKeys]:
     """What a site's last check found out about the files of its export, from tables and folders too."""
-    if site_dir is None or not (site_dir / "cohort.csv").is_file():
+    if site_dir is None or not is_there(site_dir / "cohort.csv"):
         return {}
     export = load_site_config(site_dir).data_dir(site_dir)
     with (site_dir / "cohort.csv").open(encoding="utf-8", newline="") as file:

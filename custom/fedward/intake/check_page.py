@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache as remember
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
@@ -27,7 +26,6 @@ CROPS_SHOWN = 24  # for each source of crops
 PAIRS_SHOWN = 300
 TEXT_IMAGES_SHOWN = 500
 _FRAME_SIDE = 256
-T = TypeVar("T")
 
 
 def write_check_page(
@@ -81,7 +79,7 @@ def _other_files(entries: Sequence[CohortImage], labelling: Labelling, export: E
     return unused_masks | tables | texts | export.others
 
 
-def _spread(items: Sequence[T], count: int) -> list[T]:
+def _spread[T](items: Sequence[T], count: int) -> list[T]:
     shown = min(count, len(items))
     return [items[at * len(items) // shown] for at in range(shown)]
 

@@ -49,7 +49,7 @@ class Sample(NamedTuple):
     birads: str = ""
     mapped: Mapping[str, str] = {}  # its values under the subgroup names that a study may declare
 
-    def by_first_reader(self) -> "Sample":
+    def by_first_reader(self) -> Sample:
         """Such a picture may show a screen's banner, so it counts as carrying text."""
         if not self.other_reading:
             return self

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fedward.errors import InputError
 from fedward.intake.images.reader import looks_like_image
+from fedward.paths import is_there
 
 MAX_FILES = 500_000
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".dcm", ".dicom")
@@ -50,7 +51,7 @@ class Export:
 def require_folder(root: Path) -> None:
     if not root.is_dir():
         raise InputError(
-            f"The data folder {root} {'is not a folder' if root.exists() else 'does not exist'}. "
+            f"The data folder {root} {'is not a folder' if is_there(root) else 'does not exist'}. "
             "Give the folder that holds the images (--from, or 'data' in site.yaml), or mount its drive."
         )
 
@@ -84,7 +85,7 @@ def list_images(path: Path) -> dict[str, Path]:
     """A file by its own name, or a folder's images by their paths in it."""
     if path.is_file():
         return {path.name: path}
-    if not path.is_dir():
+    if not (is_there(path) and path.is_dir()):
         raise InputError(f"{path} does not exist. Give an image, or a folder of images.")
     return {name: path / name for name in scan_export(path).images}
 

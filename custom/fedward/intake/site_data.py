@@ -60,7 +60,7 @@ class SiteData:
     keep_proportions: bool = False
     _normals: dict[Split, list[Sample]] = field(default_factory=lambda: {split: [] for split in SPLITS})
 
-    def with_labels(self, fraction: float, *, seed: int) -> "SiteData":
+    def with_labels(self, fraction: float, *, seed: int) -> SiteData:
         """Only this share of each class's training patients. A larger share holds every smaller one."""
         patients: dict[int, list[Sample]] = defaultdict(list)
         for sample in self._samples["train"]:
@@ -80,18 +80,18 @@ class SiteData:
         }
         return self._keeping("train", lambda sample: sample.group in kept)
 
-    def all_for_testing(self) -> "SiteData":
+    def all_for_testing(self) -> SiteData:
         def as_test(by_split: dict[Split, list[Sample]]) -> dict[Split, list[Sample]]:
             return {"train": [], "validation": [], "test": [it for split in SPLITS for it in by_split[split]]}
 
         return replace(self, _samples=as_test(self._samples), _normals=as_test(self._normals))
 
-    def without(self, marks: Collection[str], split: Split) -> "SiteData":
+    def without(self, marks: Collection[str], split: Split) -> SiteData:
         """A split less every patient who has one of these marks, on any image."""
         known = {it.group for it in self._every(*SPLITS) if any(mark in marks for mark in it.marks)}
         return self._keeping(split, lambda sample: sample.group not in known)
 
-    def moved(self, marks: Collection[str], split: Split) -> "SiteData":
+    def moved(self, marks: Collection[str], split: Split) -> SiteData:
         """With every patient who has one of these marks in this split."""
         known = {it.group for it in self._every(*SPLITS) if any(mark in marks for mark in it.marks)}
 
@@ -104,7 +104,7 @@ class SiteData:
 
         return replace(self, _samples=moving(self._samples), _normals=moving(self._normals))
 
-    def tested_after(self, day: date) -> "SiteData":
+    def tested_after(self, day: date) -> SiteData:
         """The test split with only the patients whose first scan is later."""
         first = first_days(self._every(*SPLITS))
         return self._keeping("test", lambda sample: first[sample.group] > day.isoformat())
@@ -115,7 +115,7 @@ class SiteData:
     def _every(self, *splits: Split) -> list[Sample]:
         return [it for split in splits for it in (*self._samples[split], *self._normals[split])]
 
-    def _keeping(self, split: Split, keep: Callable[[Sample], bool]) -> "SiteData":
+    def _keeping(self, split: Split, keep: Callable[[Sample], bool]) -> SiteData:
         return replace(
             self,
             _samples={**self._samples, split: list(filter(keep, self._samples[split]))},
@@ -128,7 +128,7 @@ class SiteData:
         return all(sample.patients for sample in self._every(*SPLITS))
 
     @staticmethod
-    def join(sites: Sequence["SiteData"]) -> "SiteData":
+    def join(sites: Sequence[SiteData]) -> SiteData:
         """As if one hospital held them all, each image in the split that it has at its own."""
         owners = {
             plane: site for site in sites for it in site._every(*SPLITS) for plane in (it.pixels, it.mask)

@@ -57,7 +57,7 @@ def _score_interval(positive: NDArray[np.bool_], scores: Floats, patients: Label
         influence += sums / len(own) * np.sqrt(count / max(count - 1, 1))
     scale = 1.0
     if evidence := (min(counts) - 1) * 4 * auc * (1 - auc):
-        observed = influence @ influence / _variance(auc, *sizes)
+        observed = float(influence @ influence / _variance(auc, *sizes))
         scale = (_VARIANCE_PRIOR + evidence * observed) / (_VARIANCE_PRIOR + evidence)
     return _inverted(auc, scale * _variance(_AUCS, *sizes)), influence
 

@@ -52,7 +52,7 @@ class Predictions:
     views: Sequence[tuple[str, str]] = ()  # each image's exam and side, if they are needed
     dismissed: Sequence[bool] = ()  # whether the model finds no lesion in each, if it can say so
 
-    def select(self, which: NDArray[np.bool_]) -> "Predictions":
+    def select(self, which: NDArray[np.bool_]) -> Predictions:
         return replace(
             self,
             labels=self.labels[which],
@@ -62,21 +62,21 @@ class Predictions:
             dismissed=list(itertools.compress(self.dismissed, which)),
         )
 
-    def under(self, decision: Decision, presence: NDArray[np.float32] | None = None) -> "Predictions":
+    def under(self, decision: Decision, presence: NDArray[np.float32] | None = None) -> Predictions:
         """Uncalibrated predictions of two classes, as a model with this decision gives them."""
         positive = expit(decision.slope * log_odds(self.probabilities[:, 1]) + decision.intercept)
         calibrated = np.column_stack([1 - positive, positive])
         own = replace(self, probabilities=calibrated, threshold=decision.threshold, pooling=decision.pooling)
         return own.dismissing(is_dismissed(presence, decision, len(positive)))
 
-    def dismissing(self, dismissed: NDArray[np.bool_]) -> "Predictions":
+    def dismissing(self, dismissed: NDArray[np.bool_]) -> Predictions:
         probabilities = without_verdict(self.probabilities, dismissed, self.threshold)
         return replace(self, probabilities=probabilities, dismissed=dismissed.tolist())
 
-    def per_patient(self) -> "Predictions":
+    def per_patient(self) -> Predictions:
         return self._per_case(np.unique(self.groups, return_inverse=True)[1])
 
-    def per_exam(self) -> "Predictions":
+    def per_exam(self) -> Predictions:
         """`groups` are still the patients."""
         return self._per_case(numbered(zip(self.groups, (exam for exam, _ in self.views), strict=True)))
 
@@ -84,7 +84,7 @@ class Predictions:
     def _lesions(self) -> Labels:
         return numbered(zip(self.groups, self.views or [("", "")] * len(self.groups), strict=True))
 
-    def _per_case(self, cases: Labels) -> "Predictions":
+    def _per_case(self, cases: Labels) -> Predictions:
         """A case has the last class that any of its images has."""
         labels, groups = np.zeros((2, cases.max() + 1), np.int64)
         np.maximum.at(labels, cases, self.labels)

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from fedward.protocol.progress import StudyStopped
 from fedward.server.state import RoundRecord, RunState
 from fedward.storage import packing
 from fedward.storage.packing import Arrays, under_prefix, with_prefix
 
-R = TypeVar("R", bound=packing.Stored)
 _PARTS = ("weights", "best_weights", "moments")
 
 
@@ -25,7 +23,7 @@ class Checkpoints:
         for leftover in [*self.folder.glob(".*.partial"), *self._stages.glob(".*.partial")]:
             leftover.unlink()
 
-    def once(self, name: str, kind: type[R], make: Callable[[], R], *, key: str) -> R:
+    def once[R: packing.Stored](self, name: str, kind: type[R], make: Callable[[], R], *, key: str) -> R:
         """The stored result of a stage, which is run only if that is missing, damaged or for another key."""
         path = self._stages / f"{name}-{key[:16]}.checkpoint"
         for outdated in set(self._stages.glob(f"{name}-*.checkpoint")) - {path}:

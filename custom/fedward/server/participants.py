@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from fedward import __version__
 from fedward.config.limits import MAX_MESSAGE_BYTES, too_large
@@ -37,9 +37,6 @@ from fedward.storage.files import read_json, write_json
 from fedward.storage.packing import Arrays, digest
 from fedward.storage.run_folder import is_completed
 
-A = TypeVar("A", bound=Answer)
-T = TypeVar("T", bound=Trained)
-
 
 class BudgetsSpent(Exception):
     """Too few sites can afford another round, so the training that was done is all there will be."""
@@ -54,7 +51,7 @@ class Participant(Settings):
     simulated: bool
 
     @staticmethod
-    def of(status: Status) -> "Participant":
+    def of(status: Status) -> Participant:
         return Participant(cohort=status.cohort, image_count=status.image_count, simulated=status.simulated)
 
 
@@ -90,14 +87,14 @@ class Enrolment(Settings):
 
 
 @dataclass(frozen=True)
-class Answers(Generic[A]):
+class Answers[A: Answer]:
     """Both in the order of the sites' names."""
 
     given: dict[str, A]
     missed: dict[str, str]
     faults: dict[str, tuple[Fault, ...]]  # of those that missed with a code
 
-    def without_arrays(self) -> "Answers[A]":
+    def without_arrays(self) -> Answers[A]:
         return replace(
             self, given={site: it.model_copy(update={"arrays": {}}) for site, it in self.given.items()}
         )
@@ -120,7 +117,9 @@ class Answers(Generic[A]):
             raise StudyStopped(outcome, f"{what} needs {count} sites, and has {len(self.given)}:{lines}")
 
 
-def sort_replies(replies: dict[str, Reply], kind: type[A], vet: Callable[[str, A], str | None]) -> Answers[A]:
+def sort_replies[A: Answer](
+    replies: dict[str, Reply], kind: type[A], vet: Callable[[str, A], str | None]
+) -> Answers[A]:
     given: dict[str, A] = {}
     missed, faults = {}, {}
     for site, reply in sorted(replies.items()):
@@ -251,7 +250,7 @@ class Participants:
             )
         return None
 
-    def ask(
+    def ask[A: Answer](
         self,
         request: Request,
         kind: type[A],
@@ -282,7 +281,7 @@ class Participants:
             self._setup[request.translator_id] = request, deadline
         return sort_replies(replies, kind, vet_all)
 
-    def ask_to_train(
+    def ask_to_train[T: Trained](
         self,
         request: Train | TrainGenerator,
         kind: type[T],

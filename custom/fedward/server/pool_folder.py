@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 
 from fedward.config.study import StudyConfig
 from fedward.errors import InputError
+from fedward.paths import is_there
 from fedward.storage.files import read_json
 from fedward.storage.packing import Arrays
 
@@ -22,7 +23,7 @@ def read_pool_folder(folder: Path, study: StudyConfig) -> Arrays:
         raise InputError(
             f"synthetic.folder: the server has no folder {folder}. Make one with `fedward generate`."
         )
-    if (folder / SPLIT_FILE).exists():
+    if is_there(folder / SPLIT_FILE):
         made_for = read_json(folder / SPLIT_FILE, format_version=1).get("split")
         if made_for != study.split.model_dump():
             raise InputError(
@@ -48,7 +49,7 @@ def read_pool_folder(folder: Path, study: StudyConfig) -> Arrays:
 def spares_test_patients(folder: Path, study: StudyConfig, cohorts: Mapping[str, str]) -> bool:
     """Whether the pool is known to come from the training sites' own splits. Raises if it is known not to."""
     path = folder / SPLIT_FILE
-    made_from = read_json(path, format_version=1).get("cohorts", {}) if path.exists() else {}
+    made_from = read_json(path, format_version=1).get("cohorts", {}) if is_there(path) else {}
     for site, cohort in made_from.items():
         if site in cohorts and (cohort != cohorts[site] or not study.trains_at(site)):
             raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from fedward.protocol.messages import AboutModel, Scores, Train, Update, Validat
 from fedward.server.participants import Answers, Participants
 from fedward.server.vetting import form_problem, weights_problem
 from fedward.storage.packing import Arrays
-
-R = TypeVar("R", bound=AboutModel)
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class SiteClassifiers:
     def study(self) -> StudyConfig:
         return self.participants.study
 
-    def request(self, kind: type[R], weights: Arrays, **fields: Any) -> R:
+    def request[R: AboutModel](self, kind: type[R], weights: Arrays, **fields: Any) -> R:
         return kind(
             study=self.study, frozen=self.frozen, translator_id=self.translator_id, arrays=weights, **fields
         )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from fedward.config.site_policy import Budget, Spend
 from fedward.config.study import SplitConfig, StudyConfig
+from fedward.paths import is_there
 from fedward.protocol.faults import Fault, SiteFault
 from fedward.site import ledger
 from fedward.storage.files import read_json, write_json
@@ -53,7 +54,7 @@ def needs_private_recipe(study: StudyConfig, budget: Budget | None) -> bool:
     )
 
 
-def next_spend(site: "SiteStudy", grant: Budget, round_index: int, image_count: int) -> Spend:
+def next_spend(site: SiteStudy, grant: Budget, round_index: int, image_count: int) -> Spend:
     """A round's spend. Its noise is raised if other studies, or rounds that were lost, have left too little for the rest."""
     account, rest = _account(site), planned_spends(site.study, grant, image_count)[round_index:]
 
@@ -69,7 +70,7 @@ def next_spend(site: "SiteStudy", grant: Budget, round_index: int, image_count: 
     return noisier(NOISE_FACTORS[step])[0]
 
 
-def charge(site: "SiteStudy", grant: Budget, spend: Spend) -> float:
+def charge(site: SiteStudy, grant: Budget, spend: Spend) -> float:
     """The site's epsilon with this spend added. Raises if the budget or the grant cannot bear it."""
     from fedward.classifier.accounting import epsilon_of
 
@@ -78,13 +79,13 @@ def charge(site: "SiteStudy", grant: Budget, spend: Spend) -> float:
     return epsilon_of([*account.spends, spend], grant.delta)
 
 
-def _account(site: "SiteStudy") -> ledger.Ledger:
+def _account(site: SiteStudy) -> ledger.Ledger:
     if (account := ledger.read(site.folder)).problems:
         raise SiteFault(Fault.LEDGER_BROKEN)
     return account
 
 
-def _fits(site: "SiteStudy", grant: Budget, account: ledger.Ledger, more: Sequence[Spend]) -> bool:
+def _fits(site: SiteStudy, grant: Budget, account: ledger.Ledger, more: Sequence[Spend]) -> bool:
     """A site with no budget and no officer has granted nothing: it only trains as the study asks."""
     from fedward.classifier.accounting import epsilon_of
 
@@ -104,7 +105,7 @@ def pin_split(site_dir: Path, split: SplitConfig, *, now: bool) -> None:
     """
     path = site_dir / PINNED_SPLIT
     with ledger.lock(site_dir):
-        if path.exists():
+        if is_there(path):
             if read_json(path, format_version=1).get("split") != split.model_dump():
                 raise SiteFault(Fault.SPLIT_PINNED)
         elif now:

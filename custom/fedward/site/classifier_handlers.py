@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 
 class ClassifierHandlers:
-    def __init__(self, site: "SiteStudy") -> None:
+    def __init__(self, site: SiteStudy) -> None:
         self.site, self.study, self.held = site, site.study, site.model
 
     def harmonise(self, request: Harmonise) -> Harmonised:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fedward.site.site_study import SiteStudy
 
 
-def receive(site: "SiteStudy", request: Deliver) -> Receipt:
+def receive(site: SiteStudy, request: Deliver) -> Receipt:
     card, weights = request.card, site.received[request.frozen] | request.arrays
     if digest(weights) != card.weights_digest:
         raise SiteFault(Fault.ERROR) from ValueError(

@@ -45,7 +45,7 @@ class Examined(NamedTuple):
 
 
 class EvaluationHandlers:
-    def __init__(self, site: "SiteStudy") -> None:
+    def __init__(self, site: SiteStudy) -> None:
         self.site, self.study, self.held = site, site.study, site.model
 
     def calibrate(self, request: Calibrate) -> Calibration:

@@ -54,7 +54,7 @@ def kinds_needed(study: StudyConfig, site: str, *, private: bool) -> tuple[Relea
     return tuple(kind for request in requests for kind in HANDLERS[request].releases)
 
 
-def terms(site: "SiteStudy", request: Request) -> tuple[SiteConfig, str]:
+def terms(site: SiteStudy, request: Request) -> tuple[SiteConfig, str]:
     """The site's settings, narrowed to what its officer approved, and that approval's id. Raises without one."""
     if not site.reviews_studies:
         return site.config, ""
@@ -76,7 +76,7 @@ def origin(site: str, study: StudyConfig, submitter: str, one_machine: bool) -> 
 
 
 def release(
-    answer: Answer, request: Request, site: "SiteStudy", *, patient_count: int, reviewed: bool
+    answer: Answer, request: Request, site: SiteStudy, *, patient_count: int, reviewed: bool
 ) -> bytes:
     """The packed answer, once the officer, the policy and the budget allow it and the ledger holds it."""
     images = len(answer.arrays["labels"]) if isinstance(answer, Samples) else 0
@@ -109,7 +109,7 @@ def release(
     return blob
 
 
-def _charged(update: Update, site: "SiteStudy", allowance: Budget) -> Update:
+def _charged(update: Update, site: SiteStudy, allowance: Budget) -> Update:
     if update.spend is None:
         raise SiteFault(Fault.BUDGET_SPENT)
     epsilon = budget.charge(site, allowance, update.spend)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Handler:
-    handle: Callable[["SiteStudy", Any], Answer]
+    handle: Callable[[SiteStudy, Any], Answer]
     answer: type[Answer]
     wording: str
     # How many such answers a study needs from a site. A status says nothing new, and is not counted.
@@ -41,7 +41,7 @@ class Handler:
         return needs.AnswerCounts(self.needed(study, site)) if self.needed else None
 
 
-def status(site: "SiteStudy", request: messages.Check) -> messages.Status:
+def status(site: SiteStudy, request: messages.Check) -> messages.Status:
     count = sum(site.data.counts("train")) if site.study.trains_at(site.name) else 0
     return messages.Status(
         cohort=site.cohort,
@@ -52,7 +52,7 @@ def status(site: "SiteStudy", request: messages.Check) -> messages.Status:
     )
 
 
-def store(site: "SiteStudy", request: messages.Store) -> messages.Status:
+def store(site: SiteStudy, request: messages.Store) -> messages.Status:
     site.received.keep(request.arrays)
     return status(site, messages.Check(study=request.study))
 

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from fedward.config.settings import Settings, added_key
 from fedward.config.site_policy import ReleaseKind, Spend
 from fedward.errors import InputError
+from fedward.paths import is_there
 from fedward.protocol.faults import Fault
 from fedward.protocol.messages import failure
 from fedward.storage.files import read_json, write_json
@@ -97,7 +98,7 @@ def record(site_dir: Path, *, study: str, kind: str, blob: bytes, **details: Any
         *lines, torn = _tail(ledger, end).split(b"\n")
         # An entry cut short by a crash or a full disk belongs to a reply that was never sent.
         ledger.truncate(end - len(torn))
-        if not lines and not (site_dir / SEAL_FILE).exists():
+        if not lines and not is_there(site_dir / SEAL_FILE):
             _write_seal(site_dir, _START)
         # Chained to the seal, so that a new entry keeps the evidence of a changed end.
         previous = _read_seal(site_dir)
@@ -143,7 +144,7 @@ def read(site_dir: Path) -> Ledger:
     """Every entry that can be read, and every sign of tampering."""
     with lock(site_dir):
         path, seal = site_dir / FILE, _read_seal(site_dir)
-        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+        lines = path.read_bytes().split(b"\n")[:-1] if is_there(path) else []
     entries, seals, problems = [], [_START], []
     for number, line in enumerate(lines, start=1):
         if (entry := _parse(line)) is None:
@@ -153,7 +154,7 @@ def read(site_dir: Path) -> Ledger:
             if entry.previous != seals[-1]:
                 problems.append(f"Something before line {number} was changed or removed.")
         seals.append(_hash(line))
-    if seal == _LOST and (lines or (site_dir / SEAL_FILE).exists()):
+    if seal == _LOST and (lines or is_there(site_dir / SEAL_FILE)):
         problems.append(f"{SEAL_FILE} is missing or damaged, so the last lines cannot be checked.")
     elif seal not in (*seals[-2:], _LOST):
         problems.append("The last lines were changed or removed.")

@@ -98,7 +98,7 @@ def keep(
 def _receipt(folder: Path) -> StoredReceipt | None:
     try:
         return StoredReceipt.model_validate(read_json(folder / RECEIPT, format_version=1))
-    except (Damaged, ValueError):
+    except Damaged, ValueError:
         return None
 
 

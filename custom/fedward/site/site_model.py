@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class SiteModel:
-    def __init__(self, site: "SiteStudy") -> None:
+    def __init__(self, site: SiteStudy) -> None:
         self.site, self.study = site, site.study
         self._loaded: tuple[str, str | None] = ("", None)
         self._translator: nn.Module = nn.Identity()

@@ -43,7 +43,7 @@ class Supervisor:
             except SiteFault as error:
                 self.stop()
                 return record_failure(self._folder, error.fault)
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 status = self.stop()
         return record_failure(self._folder, Fault.GPU_ERROR if status == GPU_ERROR_STATUS else Fault.CRASHED)
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class SyntheticHandlers:
-    def __init__(self, site: "SiteStudy") -> None:
+    def __init__(self, site: SiteStudy) -> None:
         self.site = site
 
     def train_generator(self, request: TrainGenerator) -> GeneratorUpdate:

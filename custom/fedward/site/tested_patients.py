@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def patients_to_test(
-    site: "SiteStudy", trained_on: Mapping[str, str], trained_in: str, first_tested_on: Mapping[str, str]
+    site: SiteStudy, trained_on: Mapping[str, str], trained_in: str, first_tested_on: Mapping[str, str]
 ) -> tuple[SiteData, bool]:
     """The data whose test split may judge the model, and whether the site's record vouches for it."""
     study = site.study
@@ -33,7 +33,7 @@ def patients_to_test(
     return site.enough_of(data, "test"), seen is not None and None not in ancestors
 
 
-def _later_patients(site: "SiteStudy", data: SiteData, cohorts: Mapping[str, str]) -> SiteData:
+def _later_patients(site: SiteStudy, data: SiteData, cohorts: Mapping[str, str]) -> SiteData:
     """`cohorts` are those that the sites had when the model was made."""
     evaluation = site.study.evaluation
     if evaluation.after:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from fedward.config.settings import Settings, validate
 from fedward.intake.site_data import SiteData
+from fedward.paths import is_there
 from fedward.storage.files import read_json, write_json
 
 FOLDER = "cohorts"
@@ -60,7 +61,7 @@ def read(site_dir: Path, cohort: str) -> TrainingRecord | None:
     path = site_dir / FOLDER / f"{cohort}.json"
     return (
         validate(TrainingRecord, read_json(path, format_version=2), source=str(path))
-        if path.exists()
+        if is_there(path)
         else None
     )
 

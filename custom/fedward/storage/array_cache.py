@@ -33,5 +33,5 @@ class ArrayCache:
 def _read(path: Path) -> NDArray[Any] | None:
     try:
         return safetensors.numpy.load(path.read_bytes())["value"]
-    except (FileNotFoundError, SafetensorError):
+    except FileNotFoundError, SafetensorError:
         return None

@@ -106,7 +106,7 @@ def read_card(folder: Path) -> ModelCard:
 def read_weights(folder: Path, card: ModelCard) -> Arrays:
     try:
         weights = safetensors.numpy.load_file(folder / WEIGHTS)
-    except (OSError, SafetensorError):
+    except OSError, SafetensorError:
         weights = {}
     if digest(weights) != card.weights_digest:
         raise Damaged(f"{folder / WEIGHTS} is missing, damaged or another model's. Copy the folder again.")

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
@@ -64,16 +64,13 @@ class Stored(Packed):
     format_version: Literal[1] = 1
 
 
-R = TypeVar("R", bound=Stored)
-
-
 def save(path: Path, record: Stored) -> None:
     blob = pack(record)
     with atomic_path(path) as scratch, scratch.open("wb") as file:
         file.writelines([blob, hashlib.sha256(blob).digest()])
 
 
-def load(path: Path, kind: type[R]) -> R | None:
+def load[R: Stored](path: Path, kind: type[R]) -> R | None:
     """The record, or None if the file is missing or damaged."""
     if not path.is_file():
         return None
@@ -86,7 +83,7 @@ def load(path: Path, kind: type[R]) -> R | None:
     return kind.model_validate(fields)
 
 
-def load_or_make(path: Path, kind: type[R], make: Callable[[], R]) -> R:
+def load_or_make[R: Stored](path: Path, kind: type[R], make: Callable[[], R]) -> R:
     record = load(path, kind)
     if record is None:
         save(path, record := make())

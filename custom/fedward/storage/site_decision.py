@@ -5,6 +5,7 @@ from typing import Literal
 
 from fedward.config.settings import Day, Settings, validate
 from fedward.metrics.summaries import Decision
+from fedward.paths import is_there
 from fedward.storage.files import read_json, write_json
 
 FOLDER = "calibrations"
@@ -32,7 +33,7 @@ def path_of(site_dir: Path, weights_digest: str) -> Path:
 
 
 def read_site_decision(site_dir: Path, weights_digest: str) -> SiteDecision | None:
-    if not (path := path_of(site_dir, weights_digest)).exists():
+    if not is_there(path := path_of(site_dir, weights_digest)):
         return None
     return validate(SiteDecision, read_json(path, format_version=1), source=str(path))
 

@@ -37,11 +37,12 @@ class CopyTest:
         named = np.flatnonzero(patients != UNKNOWN_PATIENT)
         rows = named[np.linspace(0, len(named) - 1, min(len(named), CALIBRATION_IMAGES)).astype(np.int64)]
         others = torch.from_numpy((patients[rows, None] != patients) & (patients != UNKNOWN_PATIENT))
-        scores = self._likeness.nearest(self._real[rows], others)[0]
+        chosen = self._real[torch.from_numpy(rows)]
+        scores = self._likeness.nearest(chosen, others)[0]
         spread = (scores.median() - scores.quantile(0.25)) / 0.6745
         usual = min(scores.quantile(QUANTILE).item(), (scores.median() + DEVIATIONS * spread).item())
         self.threshold = float(np.clip(usual, LOWEST, HIGHEST))
-        apart = _distances(self._real[rows], self._real).masked_fill(~others, torch.inf).amin(dim=1)
+        apart = _distances(chosen, self._real).masked_fill(~others, torch.inf).amin(dim=1)
         self._usual_distance = apart.nan_to_num(posinf=0).median().item()
 
     def compare(self, images: NDArray[np.uint8]) -> Matches:

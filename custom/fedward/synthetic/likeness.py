@@ -149,7 +149,7 @@ def _jitters() -> Tensor:
 
 
 def _align(
-    images: Tensor, known: Tensor, poses: Tensor, size: int, iterations: int, own: "_Distinctive"
+    images: Tensor, known: Tensor, poses: Tensor, size: int, iterations: int, own: _Distinctive
 ) -> tuple[Tensor, Tensor]:
     """Better poses for each image's L known ones (B, L, 1, S, S), and the scores (B, L) in those poses."""
     shape = poses.shape[:2]

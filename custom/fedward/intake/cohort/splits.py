@@ -19,6 +19,7 @@ from pydantic import BaseModel, ValidationError
 from fedward.config.study import Split, SplitConfig
 from fedward.errors import InputError
 from fedward.normalise import normalise_word
+from fedward.paths import is_there
 from fedward.storage.files import read_json, write_text
 
 RECORD_FILE = "splits.json"
@@ -135,7 +136,7 @@ class SplitRecord(BaseModel):
 
 def load_record(site_dir: Path) -> SplitRecord:
     path = site_dir / RECORD_FILE
-    if not path.exists():
+    if not is_there(path):
         return SplitRecord()
     try:
         return SplitRecord.model_validate(read_json(path, format_version=1))

@@ -9,7 +9,7 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import loky
 import numpy as np
@@ -25,8 +25,6 @@ from fedward.runtime import end_with_parent, keep_freed_memory
 
 _BATCH = 32
 _CRASHED = "it is damaged, and crashed the decoder"
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 Planes = dict[str, bytes]  # by digest
 
 
@@ -150,11 +148,11 @@ def read_files(files: Sequence[Path], reading: Reading) -> Iterator[tuple[Decode
         yield found, plane
 
 
-def _run_batch(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+def _run_batch[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
     return [work(job) for job in jobs]
 
 
-def _in_workers(
+def _in_workers[Job, Result](
     work: Callable[[Job], Result], jobs: Sequence[Job], crashed: Callable[[Job], Result]
 ) -> Iterator[Result]:
     """One result for each job, in order, with only a few batches in memory at a time."""
@@ -186,7 +184,7 @@ def start_workers() -> None:
     _submit(str, [])
 
 
-def _submit(work: Callable[[Job], Result], jobs: Sequence[Job]) -> Future[list[Result]]:
+def _submit[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]) -> Future[list[Result]]:
     workers = loky.get_reusable_executor(timeout=15, initializer=_follow_parent, initargs=(os.getpid(),))
     return workers.submit(_run_batch, work, jobs)
 

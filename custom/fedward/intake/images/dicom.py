@@ -104,7 +104,7 @@ def _decode(path: Path, header: Dataset, index: int) -> NDArray:
     is_long_clip = index > 0 and syntax and not syntax.is_deflated and header.preamble is not None
     try:
         return pixel_array(path if is_long_clip else header, index=index)
-    except (RuntimeError, NotImplementedError):
+    except RuntimeError, NotImplementedError:
         name = header.file_meta.TransferSyntaxUID.name
         raise BadPicture(f"its pixel data is damaged, or in a form of '{name}' that is not read") from None
 

@@ -58,7 +58,7 @@ def read_json_outlines(path: Path) -> dict[str, Any]:
     """Empty if the file is no JSON object, or is past the limit."""
     try:
         content = json.loads(path.read_bytes()) if path.stat().st_size <= MAX_OUTLINE_BYTES else {}
-    except (OSError, ValueError, RecursionError):
+    except OSError, ValueError, RecursionError:
         return {}
     return content if isinstance(content, dict) else {}
 
@@ -72,7 +72,7 @@ def yolo_rows(path: Path) -> list[list[float]] | None:
                 for line in file.read(1_000_000).splitlines()
                 if line.strip()
             ]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return rows if all(len(row) >= 4 and all(-0.1 <= it <= 1.1 for it in row) for row in rows) else None
 

@@ -127,7 +127,7 @@ def _read_workbook(path: Path) -> list[Sheet]:
                 Sheet(path, sheet.title, _unmerged(_filled(path, _rows_of(sheet)), sheet))
                 for sheet in workbook.worksheets
             ]
-    except (InputError, OSError):
+    except InputError, OSError:
         raise
     except Exception:  # openpyxl passes on whatever its zip and XML parsers raise
         raise InputError(

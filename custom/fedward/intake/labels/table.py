@@ -95,7 +95,7 @@ class Table:
     def place(self, row: Row) -> str:
         return f"row {row.number}" + (f" of {self.sheets[row.sheet]}" if len(self.sheets) > 1 else "")
 
-    def followed_by(self, others: Sequence["Table"]) -> "Table":
+    def followed_by(self, others: Sequence[Table]) -> Table:
         """Their columns may be in another order."""
         if not others:
             return self
