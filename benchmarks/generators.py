@@ -80,7 +80,9 @@ class Judge:
         )
         for at in range(len(BACKBONES)):
             for strength in (0.1, 10):
-                probe = LogisticRegression(C=strength, max_iter=500).fit(normalize(features[at]), pool.labels)
+                probe = LogisticRegression(alpha=1 / strength, max_iter=500).fit(
+                    normalize(features[at]), pool.labels
+                )
                 scores.append(
                     [
                         np.mean(

@@ -22,7 +22,7 @@ def test_the_calibration_line_from_bins_is_that_of_the_images(seed):
     logits, found = overconfident(seed=seed)
     slope, intercept = calibration_line(found.bins(min_cell=5))
     assert slope == pytest.approx(
-        LogisticRegression(C=np.inf).fit(logits[:, None], found.labels).coef_[0, 0], abs=0.01
+        LogisticRegression(alpha=0).fit(logits[:, None], found.labels).coef_[0, 0], abs=0.01
     )
     assert intercept == pytest.approx(
         brentq(lambda at: (expit(logits + at) - found.labels).sum(), -5, 5), abs=0.01

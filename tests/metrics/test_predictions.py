@@ -88,7 +88,7 @@ def test_binned_counts_give_nearly_the_auc_and_calibration_of_the_pooled_scores(
     labels = np.concatenate([site.labels for site in sites])
     logits = np.concatenate([logit(site.probabilities[:, 1:]) for site in sites])
     assert bins.auc_of(counts) == pytest.approx(metrics.roc_auc_score(labels, logits), abs=0.003)
-    fitted = LogisticRegression(C=1e6).fit(logits, labels)
+    fitted = LogisticRegression(alpha=1e-6).fit(logits, labels)
     decision = decide([site.calibration_scores() for site in sites], sensitivity=None)
     assert (decision.slope, decision.intercept) == pytest.approx(
         (fitted.coef_.item(), fitted.intercept_.item()), abs=0.03

@@ -128,7 +128,7 @@ class TranslatorFitting:
 
         if len(np.unique(train.labels)) < 2 or validation.patient_count < 3:
             return None
-        probe = LogisticRegression(C=100, max_iter=300).fit(self.embed(train), train.labels)
+        probe = LogisticRegression(alpha=0.01, max_iter=300).fit(self.embed(train), train.labels)
         probabilities = np.zeros((len(validation), len(self.study.classes)))
         probabilities[:, probe.classes_] = probe.predict_proba(self.embed(validation))
         return Predictions(validation.labels, probabilities, validation.groups, min_patients=2)
