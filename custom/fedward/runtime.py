@@ -1,5 +1,6 @@
 """How fedward's processes treat their memory, and how a worker ends with its parent."""
 
+import atexit
 import ctypes
 import gc
 import math
@@ -49,6 +50,9 @@ def imports_without_gc() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(
+            gc.unfreeze
+        )  # or Triton, which PyTorch imports, would end by printing a page of leaks
 
 
 def _resident() -> int:
