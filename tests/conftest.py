@@ -3,7 +3,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
@@ -37,9 +36,6 @@ def pytest_collection_modifyitems(config, items):
         marked = item.get_closest_marker("slow") or item.get_closest_marker("flare")
         return marked or {"browse", "shared_data", "released", "harmonised"} & set(item.fixturenames)
 
-    for item in items:
-        if item.get_closest_marker("card") and not torch.cuda.is_available():
-            item.add_marker(pytest.mark.skip(reason="there is no CUDA GPU"))
     if config.getoption("quick"):
         config.hook.pytest_deselected(items=list(filter(is_slow, items)))
         items[:] = [item for item in items if not is_slow(item)]

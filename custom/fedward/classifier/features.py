@@ -21,7 +21,6 @@ from fedward.classifier.augment import AUGMENTATIONS
 from fedward.classifier.encoder import Encoder, embedding
 from fedward.classifier.network import Classifier
 from fedward.classifier.placement import to_device
-from fedward.classifier.replay import ReplayedFeatures
 from fedward.config.recipe import NetworkConfig, TrainingConfig
 from fedward.images import ImageSet
 from fedward.sampling import derive_seed
@@ -211,14 +210,13 @@ class FineTunedFeatures(FeatureSource):
     def __init__(self, images: ImageSet, model: Classifier, cache: ArrayCache | None, *, bf16: bool) -> None:
         super().__init__(images, model, cache, bf16=bf16)
         self._trunks: list[Tensor] = []
-        self._training_features = ReplayedFeatures(model)
 
     def for_epoch(self, config: TrainingConfig, round_index: int, epoch: int) -> FeatureSource:
         return self
 
     def for_training(self, batch: Batch, augment: str) -> tuple[Tensor, Tensor]:
         pictures = AUGMENTATIONS[augment](torch.cat([source.pictures(rows) for source, rows in batch]))
-        return self._training_features(pictures[:, :1]), pictures[:, 1:]
+        return self._model.features(pictures[:, :1], bf16=True), pictures[:, 1:]
 
     def for_validation(self) -> Iterator[Tensor]:
         """A transformer's frozen blocks run only the first time."""
