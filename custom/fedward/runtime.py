@@ -50,9 +50,8 @@ def imports_without_gc() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-        atexit.register(
-            gc.unfreeze
-        )  # or Triton, which PyTorch imports, would end by printing a page of leaks
+        # Or Triton, which PyTorch imports, would end by printing a page of leaks.
+        atexit.register(gc.unfreeze)
 
 
 def _resident() -> int:
