@@ -79,10 +79,9 @@ class Judge:
             [feature_distance(features[0][pool.labels == k], held_out[labels == k]) for k in (0, 1)]
         )
         for at in range(len(BACKBONES)):
-            for strength in (0.1, 10):
-                probe = LogisticRegression(alpha=1 / strength, max_iter=500).fit(
-                    normalize(features[at]), pool.labels
-                )
+            for alpha in (10, 0.1):
+                probe = LogisticRegression(alpha=alpha, max_iter=500)
+                probe.fit(normalize(features[at]), pool.labels)
                 scores.append(
                     [
                         np.mean(
